@@ -1,0 +1,175 @@
+"""A study's records, gathered into arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hint_adaptive.growing import Growing
+from hint_adaptive.readouts import Output, OutputTable
+from hint_adaptive.records import (
+    RETRIED,
+    SEED_RANGE,
+    Bools,
+    Cores,
+    Failure,
+    Floats,
+    Ints,
+    Job,
+    Note,
+    Quads,
+    Record,
+    Results,
+    Role,
+    Round,
+    Rows,
+)
+from hint_adaptive.space import Space
+from hint_adaptive.spec import Study
+
+UNIFORM_ROLES = (Role.SCOUT, Role.PROBE, Role.SURVEY, Role.FILL)
+"""Rows that are spread over the box without regard to any finding."""
+
+
+def empty_round(parameters: int) -> Round:
+    """The types and shapes of every array of a round."""
+    corners, index, role, weight = np.empty((0, parameters)), *(np.empty(0, t) for t in ("i4", "u1", "f4"))
+    return Round(
+        Cores(corners, corners, np.empty(0)),
+        Rows(index, np.empty((0, (parameters + 7) // 8), "u1"), index, role, weight),
+        Quads(np.empty((0, 4), "i4"), index, role, weight, index),
+    )
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows planned so far."""
+
+    study: Study
+    space: Space
+    cores: Cores
+    rows: Rows
+    quads: Quads
+
+    def masks(self, rows: Ints) -> Bools:
+        return np.unpackbits(self.rows.mask[rows], axis=-1, count=self.space.size).view(np.bool_)
+
+    def points(self, rows: Ints) -> Floats:
+        """Unit coordinates."""
+        core = self.rows.core[rows]
+        return np.where(self.masks(rows), self.cores.far[core], self.cores.base[core])
+
+    def sides(self, quads: Ints) -> tuple[Bools, Bools, Bools]:
+        """The mask of each quad's first row, and the two sets of parameters that it switches from there."""
+        start, first, second = (self.masks(self.quads.rows[quads, corner]) for corner in range(3))
+        return start, first ^ start, second ^ start
+
+    def job(self, runs: Ints) -> Job:
+        rows, copy = np.divmod(runs.astype(np.int64), self.study.copies)
+        seeds = 1 + (self.rows.seed[rows] - 1 + copy * 1_000_000_007) % (SEED_RANGE - 1)
+        return Job(runs, self.space.columns(self.points(rows)), seeds)
+
+
+@dataclass(frozen=True)
+class Evidence(Design):
+    """Everything known at one moment. It never changes."""
+
+    finished: Bools
+    """By run: it has its output, or has failed for good."""
+    outputs: dict[str, Output]
+    failures: tuple[Failure, ...]
+    evaluations: int
+    seconds: float
+    rounds: int
+    trace: Callable[[str, int], Floats | None]
+    """A trace by name and run."""
+
+    @cached_property
+    def pending(self) -> Bools:
+        """By row."""
+        return np.asarray(~self.finished.reshape(-1, self.study.copies).all(axis=1))
+
+    def by_row(self, by_run: Floats) -> Floats:
+        """The mean over each row's runs that gave a value; NaN until they have all finished."""
+        if self.study.copies > 1:
+            copies = by_run.reshape(-1, self.study.copies)
+            with np.errstate(invalid="ignore"):
+                by_run = np.nansum(copies, axis=1) / np.isfinite(copies).sum(axis=1)
+        return np.where(self.pending, np.nan, by_run)
+
+
+class Ledger:
+    """Takes records in the journal's order and hands out evidence."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.space = Space(study.parameters)
+        self._tables = [[Growing(array) for array in table] for table in empty_round(self.space.size)]
+        self._finished = Growing(np.empty(0, bool))
+        self._outputs = OutputTable(study)
+        self._retried: set[int] = set()
+        self.round_ends = [0]
+        """The number of runs planned after each round."""
+        self.failures: list[Failure] = []
+        self.evaluations = 0
+        self.seconds = 0.0
+
+    def take(self, record: Record) -> None:
+        if isinstance(record, Round):
+            for columns, table in zip(self._tables, record, strict=True):
+                for column, array in zip(columns, table, strict=True):
+                    column.extend(array)
+            self.round_ends.append(self.round_ends[-1] + len(record.rows.core) * self.study.copies)
+            self._finished.pad(self.round_ends[-1], False)
+            return
+        self._outputs.take(record)
+        if isinstance(record, Results):
+            self.evaluations += len(record.runs)
+            self.seconds += record.seconds
+            self.failures += record.failures
+            self.finished[record.runs] = True
+            for run, kind, _ in record.failures:
+                if kind in RETRIED and run not in self._retried:
+                    self._retried.add(run)
+                    self.finished[run] = False
+
+    @property
+    def finished(self) -> Bools:
+        return self._finished.array
+
+    def _arrays(self) -> list[Any]:
+        kinds = (Cores, Rows, Quads)
+        return [kind(*(c.array for c in table)) for kind, table in zip(kinds, self._tables, strict=True)]
+
+    def design(self) -> Design:
+        return Design(self.study, self.space, *self._arrays())
+
+    def notes_due(self, horizon: int, final: bool) -> list[Note]:
+        """What the outputs want frozen, given the runs before `horizon`."""
+        rows, copies = self.design().rows, self.study.copies
+        uniform = np.flatnonzero(np.isin(rows.role[: horizon // copies], UNIFORM_ROLES))
+        uniform = uniform[self.finished[uniform * copies]]
+        return self._outputs.freeze(uniform * copies, rows.core[uniform], final)
+
+    def evidence(self, horizon: int | None = None) -> Evidence:
+        """What is known; runs from `horizon` on count as pending, however soon they came back."""
+        finished = self.finished.copy()
+        if horizon is not None:
+            finished[horizon:] = False
+        cores, rows, quads = self._arrays()
+        return Evidence(
+            self.study,
+            self.space,
+            cores,
+            rows,
+            quads,
+            finished=finished,
+            outputs=self._outputs.outputs(len(finished)),
+            failures=tuple(self.failures),
+            evaluations=self.evaluations,
+            seconds=self.seconds,
+            rounds=len(self.round_ends) - 1,
+            trace=self._outputs.trace,
+        )

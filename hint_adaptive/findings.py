@@ -1,0 +1,98 @@
+"""What a study found, as frozen documents in the user's names and units."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from hint_adaptive.records import FailureKind, Floats
+from hint_adaptive.spec import Frozen, Value
+
+CELLS = 100
+"""Cells along each side of a map."""
+
+Verdict = Literal["confirmed", "undecided", "not_seen"]
+Effect = Literal["synergy", "antagonism", "mixed"]
+"""Raising both parameters gives more than the sum of their effects, less, or each in places."""
+Order = Literal["local", "global"]
+Bounds = dict[str, tuple[Value, Value]]
+
+
+class Region(Frozen):
+    bounds: Bounds = Field(description="The pair's two parameters, then any other that confines the region.")
+    strength: float = Field(description="The largest magnitude of the map in the region, in SD units.")
+    effect: Effect
+
+
+class Peak(Frozen):
+    """The strongest stencil that was really evaluated."""
+
+    point: dict[str, Value] = Field(description="The corner where both parameters of the pair are lower.")
+    stepped: dict[str, Value] = Field(description="The higher values of the pair's two parameters.")
+    outputs: tuple[float, float, float, float] = Field(description="With neither, the first, the second, both.")
+    additive: float = Field(description="What the fourth output would be if the two effects added.")
+    derivative: float = Field(description="The mixed derivative, in output units per (range x range).")
+    rows: tuple[int, int, int, int] = Field(description="The rows of the four outputs in the study's data.")
+
+
+class Interaction(Frozen):
+    pair: tuple[str, str]
+    global_score: float = Field(description="Mean absolute mixed derivative, per (range x range).")
+    global_interval: tuple[float, float | None] = Field(description="95%; open above on too little evidence.")
+    local_score: int = Field(description="Side, in cells, of the largest window over the threshold.")
+    local_interval: tuple[int, int]
+    verdict: Verdict
+    effect: Effect | None
+    regions: list[Region]
+    peak: Peak | None
+
+
+class FailureGroup(Frozen):
+    kind: FailureKind
+    count: int
+    message: str = Field(description="The first message of this cause.")
+    point: dict[str, Value] = Field(description="Where it first happened.")
+    bounds: Bounds = Field(description="The parameters that confine these failures; empty if none does.")
+    where: str
+
+
+class Pilot(Frozen):
+    """How the simulator behaves; None where that has not been tested."""
+
+    stochastic: bool | None
+    honours_seed: bool | None
+    carries_state: bool | None
+    noise: float = Field(description="The standard deviation of the output's noise, of every kind.")
+    remarks: list[str]
+
+
+class Rankings(Frozen):
+    """The rankings document of one output."""
+
+    output: str
+    outputs: list[str]
+    by: Order
+    evaluations: int
+    failures: int
+    interactions: list[Interaction]
+    threshold: float
+    sd: float = Field(description="The unit of the maps, in output units per (range x range).")
+    step: float
+    step_reason: str
+    pilot: Pilot
+    settled: float = Field(description="From 0 to 1: the share of the leading pairs whose place is firm.")
+    hidden_share: float = Field(description="The largest share of the box that scouting could have missed.")
+    hidden: str
+    failure_groups: list[FailureGroup]
+    about: str | None = Field(description="For a trace's readout: what it measures, and when in the trace.")
+
+
+@dataclass(frozen=True)
+class PairMap:
+    """(100, 100) arrays in SD units, indexed [along the first parameter, along the second]."""
+
+    pair: tuple[str, str]
+    magnitude: Floats
+    """The mean of |H| over the other parameters."""
+    signed: Floats
+    """The mean of H over them."""

@@ -1,0 +1,53 @@
+"""What a kind of simulator provides."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+
+from hint_adaptive.spec import Frozen
+
+
+class Simulator(ABC):
+    """A built model. It lives in one worker, and makes one run at a time."""
+
+    vectorized = False
+    """Whether `run` takes an (n,) array for each parameter and for the seed, and returns arrays."""
+
+    @abstractmethod
+    def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        """A number, or a dict of names to numbers, 1-D traces or None. Raising fails this run alone."""
+
+    def close(self) -> None:  # noqa: B027
+        """Releases whatever the model holds."""
+
+
+class Backend(Frozen, ABC):
+    """A kind's keys, as in a study file. It travels to each worker, and builds the simulator there."""
+
+    kind: str
+    cpus: float = Field(1, ge=0, le=1024, description="Ray CPUs for each instance.")
+    gpus: float = Field(0, ge=0, le=64, description="Ray GPUs for each instance.")
+    concurrency: int | None = Field(None, ge=1, le=10_000, description="The most instances to run at once.")
+
+    def resolved(self, folder: Path) -> Self:
+        """A copy whose paths are absolute, taken from `folder`. Raises `SpecError` for one that is missing."""
+        return self
+
+    def files(self) -> list[Path]:
+        """The files that define the model."""
+        return []
+
+    def fingerprint(self) -> dict[str, str]:
+        """What identifies the model, under labels that can name a difference. Moving a model keeps it."""
+        return {"the simulator's kind": self.kind} | {
+            f"the content of {path.name}": hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+            for path in self.files()
+        }
+
+    @abstractmethod
+    def build(self, parameters: Sequence[str]) -> Simulator:
+        """Raises `SimulatorError` with the real cause, such as a parameter that the model does not have."""

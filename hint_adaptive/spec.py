@@ -1,0 +1,217 @@
+"""What a study is: its parameters and settings. This is the only home of their defaults and limits."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from hint_adaptive.errors import SpecError
+
+MAX_PARAMETERS = 300
+MAX_EVALUATIONS = 20_000_000
+MAX_CHOICES = 1_000
+MAX_NAME_LENGTH = 200
+MAX_OUTPUTS = 100
+FINEST_STEP = 0.01
+"""The published step, and the first that `step="auto"` tries."""
+
+Value = bool | int | float | str
+
+
+def _plain(value: Any) -> Any:
+    """NumPy numbers and arrays as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return _plain(value)
+
+
+Whole = Annotated[int, BeforeValidator(_number)]
+Number = Annotated[float, BeforeValidator(_number)]
+
+
+class Frozen(BaseModel):
+    """An immutable record that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def describe(error: ValidationError) -> str:
+    """One line for each thing that is wrong, by its key."""
+    lines = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        text = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            text = "is not a known key"
+        elif problem["type"] not in ("missing", "value_error"):
+            text += f", not {problem['input']!r:.80}"
+        lines.append(f"{key}: {text}" if key else text)
+    return "\n".join(lines)
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Turns a failed validation into the error that users catch."""
+    try:
+        yield
+    except ValidationError as error:
+        raise SpecError(describe(error)) from None
+
+
+class Parameter(Frozen):
+    """A range, `[low, high]` for short, or a list of choices. A study checks it, so errors carry its name."""
+
+    low: Number | None = None
+    high: Number | None = None
+    log: bool = False
+    integer: bool = False
+    choices: tuple[Annotated[Value, BeforeValidator(_plain)], ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bounds(cls, raw: Any) -> Any:
+        raw = _plain(raw)
+        if isinstance(raw, Mapping | Parameter):
+            return raw
+        if isinstance(raw, list | tuple) and len(raw) == 2:
+            return {"low": raw[0], "high": raw[1]}
+        raise ValueError(f"give (low, high), a Real, an Integer or a Choice, not {raw!r:.80}")
+
+    def fault(self) -> str | None:
+        """Why this cannot be explored, if it cannot."""
+        if self.choices is not None:
+            if self.low is not None or self.high is not None or self.log or self.integer:
+                return "has choices, so it takes no low, high, log or integer"
+            if not 2 <= len(self.choices) <= MAX_CHOICES:
+                return f"needs 2 to {MAX_CHOICES} choices, not {len(self.choices)}"
+            if any(isinstance(choice, float) and not math.isfinite(choice) for choice in self.choices):
+                return "needs finite choices"
+            return "lists a choice twice" if len(set(self.choices)) < len(self.choices) else None
+        if self.low is None or self.high is None:
+            return "needs both low and high, or choices"
+        bounds = f"[{self.low:g}, {self.high:g}]"
+        if not math.isfinite(self.high - self.low):
+            return f"needs finite bounds, not {bounds}"
+        if self.low >= self.high:
+            return f"needs low below high, not {bounds}"
+        if self.log and self.low <= 0:
+            return f"is on a log scale, so it needs bounds above 0, not {bounds}"
+        if self.integer and not all(x.is_integer() and abs(x) <= 2**50 for x in (self.low, self.high)):
+            return f"is an integer, so it needs whole bounds within ±2^50, not {bounds}"
+        return None
+
+
+class Real(Parameter):
+    """A real number from `low` to `high`. With `log`, sampling and steps are in its logarithm."""
+
+    def __init__(self, low: float, high: float, log: bool = False) -> None:
+        with checked():
+            super().__init__(low=low, high=high, log=log)
+
+
+class Integer(Parameter):
+    """A whole number from `low` to `high`, both included. A step is at least 1."""
+
+    def __init__(self, low: int, high: int, log: bool = False) -> None:
+        with checked():
+            super().__init__(low=low, high=high, log=log, integer=True)
+
+
+class Choice(Parameter):
+    """One of the listed numbers or strings. A step moves along the list."""
+
+    def __init__(self, choices: Sequence[Value]) -> None:
+        with checked():
+            super().__init__(choices=choices)
+
+
+_ALLOWED = {
+    "step": 'must be "auto" or a fraction of the range from 1e-6 to 1',
+    "repeats": 'must be "auto" or a whole number from 1 to 100000',
+}
+
+
+class Study(Frozen):
+    """Everything about a study but its simulator."""
+
+    name: str = Field("study", min_length=1, max_length=MAX_NAME_LENGTH)
+    parameters: dict[str, Parameter] = Field(max_length=MAX_PARAMETERS)
+    budget: Whole | None = Field(2000, ge=1, le=MAX_EVALUATIONS)
+    seed: Whole = Field(0, ge=0, lt=2**63)
+    strategy: Literal["adaptive", "paper"] = "adaptive"
+    step: Literal["auto"] | Annotated[Number, Field(ge=1e-6, le=1)] = "auto"
+    repeats: Literal["auto"] | Annotated[Whole, Field(ge=1, le=100_000)] = "auto"
+    threshold: Number = Field(3.0, gt=0, allow_inf_nan=False)
+    timeout: Number | None = Field(None, gt=0, allow_inf_nan=False)
+    stop_when_settled: bool = False
+    readouts: tuple[str, ...] = Field((), max_length=MAX_OUTPUTS)
+    prior: Literal["add", "multiply"] = "add"
+
+    @field_validator("step", "repeats", mode="wrap")
+    @classmethod
+    def _one_message(cls, raw: Any, handler: ValidatorFunctionWrapHandler, info: Any) -> Any:
+        try:
+            return handler(raw)
+        except ValidationError:
+            raise ValueError(f"{_ALLOWED[info.field_name]}, not {raw!r:.80}") from None
+
+    @field_validator("parameters")
+    @classmethod
+    def _explorable(cls, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+        for name, parameter in parameters.items():
+            if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+                raise ValueError(f"{name!r:.80} must be a name of 1 to {MAX_NAME_LENGTH} printable characters")
+            if name == "seed":
+                raise ValueError("'seed' is kept for the random seed; give the parameter another name")
+            if fault := parameter.fault():
+                raise ValueError(f"{name!r} {fault}")
+        if len(parameters) < 2:
+            raise ValueError(f"an interaction needs at least two parameters, not {len(parameters)}")
+        return parameters
+
+    @property
+    def copies(self) -> int:
+        """Runs that are averaged at every point."""
+        return 1 if self.repeats == "auto" else self.repeats
+
+    @property
+    def limit(self) -> int:
+        """The evaluations at which the study ends."""
+        return self.budget or MAX_EVALUATIONS
+
+    def changed(self, **settings: Any) -> Self:
+        with checked():
+            return self.model_validate({**dict(self), **settings})
+
+    def identity(self) -> dict[str, Any]:
+        """What must match for stored evaluations to belong to this study."""
+        return {
+            "the parameter list": list(self.parameters),
+            **{
+                f"parameter {name!r}": parameter.model_dump(mode="json", exclude_defaults=True)
+                for name, parameter in self.parameters.items()
+            },
+            **self.model_dump(include={"seed", "strategy", "step", "repeats"}),
+        }
+
+
+class Focus(Frozen):
+    """Where the next evaluations go: a pair, a box in the user's units, or a box for one pair."""
+
+    pair: tuple[str, str] | None = None
+    box: dict[str, tuple[Value, Value]] = Field({}, max_length=MAX_PARAMETERS)
