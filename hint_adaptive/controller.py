@@ -1,0 +1,231 @@
+"""The only run loop: plan a round, run it, commit what comes back, plan again."""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.evidence import Evidence, Ledger
+from hint_adaptive.journal import Journal
+from hint_adaptive.records import Floats, Ints, Record, Results, Role, Round
+from hint_adaptive.report import Report
+from hint_adaptive.sampling import Draft, plan, plan_focus
+from hint_adaptive.spec import Focus, Study
+from hint_adaptive.workers.base import Runner
+
+_POLL_SECONDS = 0.1
+_HOPELESS_POINTS = 24
+"""This many scattered points that all fail end the study."""
+
+
+class Controller:
+    """Runs one study. `report`, `focus` and `set_budget` may be called from any thread; the rest from one."""
+
+    def __init__(self, study: Study, runner: Runner, journal: Journal | None = None) -> None:
+        self._runner = runner
+        self._journal = journal
+        self._ledger = Ledger(study)
+        self._lock = threading.RLock()
+        for record in journal.replay() if journal else ():
+            self._ledger.take(record)
+        self._waiting: Ints = np.flatnonzero(~self._ledger.finished)
+        self._in_flight = 0
+        self._uncommitted: list[Results] = []
+        self._focuses: deque[Focus] = deque()
+        self._barren: tuple[int, int, int] | None = None
+        self._report: Report | None = None
+
+    @property
+    def study(self) -> Study:
+        return self._ledger.study
+
+    @property
+    def evaluations(self) -> int:
+        return self._ledger.evaluations
+
+    @property
+    def failures(self) -> int:
+        return len(self._ledger.failures)
+
+    def report(self) -> Report:
+        """All that is committed. Its analysis runs when it is first read."""
+        with self._lock:
+            if self._report is None:
+                self._report = Report(self._ledger.evidence())
+            return self._report
+
+    def set_budget(self, budget: int | None) -> None:
+        study = self.study.changed(budget=budget)
+        with self._lock:
+            if self._journal:
+                self._journal.update(study)
+            self._ledger.study = study
+            self._report = None
+
+    def focus(self, focus: Focus) -> None:
+        """Sends the next evaluations to a pair or a box."""
+        space = self._ledger.space
+        space.box(focus.box)
+        if focus.pair:
+            space.pair(*focus.pair)
+        elif not focus.box:
+            raise SpecError("a focus needs a pair, a box or both")
+        if self.evaluations >= self.study.limit:
+            raise SpecError("the budget is spent; raise it before you focus")
+        self._focuses.append(focus)
+
+    def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
+        """Runs to the end and returns True, or until `stop` is set. Runs under way then go on: see `drain`."""
+        try:
+            while not (stop and stop.is_set()):
+                self._dispatch()
+                if self._plan():
+                    continue
+                if not self._in_flight and not self._uncommitted:
+                    self._freeze(self._ledger.round_ends[-1], final=True)
+                    self._give_up_if_hopeless(points=1)
+                    return True
+                self._collect(_POLL_SECONDS)
+                self._give_up_if_hopeless(_HOPELESS_POINTS)
+                tick()
+            return False
+        finally:
+            self._recall()
+
+    def drain(self, seconds: float) -> bool:
+        """Commits the runs under way that end within `seconds`. Returns whether that was all of them."""
+        deadline = time.monotonic() + seconds
+        while self._in_flight or self._uncommitted:
+            self._collect(min(_POLL_SECONDS, seconds))
+            if time.monotonic() >= deadline:
+                break
+        return not self._in_flight
+
+    def run_points(self, points: Floats) -> tuple[Ints, Evidence]:
+        """Evaluates unit points outside the budget and the scores. Returns their rows. Not during `run`."""
+        draft = Draft(self._ledger.evidence())
+        return self._run_now(draft, draft.points(points, Role.EXPLAIN))
+
+    def run_stencils(self, pair: int, centres: Floats, step: float) -> tuple[Ints, Evidence]:
+        """As `run_points`, for a pair's stencils around unit centres. Returns their (n, 4) rows."""
+        draft = Draft(self._ledger.evidence())
+        cores = draft.cores(*draft.space.stencils_at(centres, step), step)
+        return self._run_now(draft, draft.stencils(cores, np.array([pair]), Role.EXPLAIN))
+
+    def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
+        runs = self._open(draft.round())
+        while len(unfinished := runs[~self._ledger.finished[runs]]):
+            self._submit(unfinished, urgent=True)
+            self.drain(np.inf)
+        self._waiting = self._waiting[~self._ledger.finished[self._waiting]]
+        return rows, self._ledger.evidence()
+
+    def _room(self) -> int:
+        uncommitted = sum(len(results.runs) for results in self._uncommitted)
+        return self.study.limit - self.evaluations - self._in_flight - uncommitted
+
+    def _plan(self) -> bool:
+        """Plans a round if one is due. It sees whole earlier rounds only, so timing never changes it."""
+        ends, finished = self._ledger.round_ends, self._ledger.finished
+        room = self._room() - len(self._waiting)
+        if room <= 0:
+            return False
+        # Workers stay busy with the latest round while the next is planned from those before it.
+        for horizon in ends[-2:] if self._runner.width else ends[-1:]:
+            attempt = (len(ends), horizon, self.study.limit)
+            if self._barren and self._barren[::2] == attempt[::2] and horizon <= self._barren[1]:
+                continue
+            if not finished[:horizon].all():
+                return False
+            self._freeze(horizon, final=False)
+            with self._lock:
+                evidence = self._ledger.evidence(horizon)
+            planned = plan(evidence, room, self._runner.width)
+            if len(planned.rows.core) or len(planned.quads.rows):
+                self._waiting = np.concatenate([self._waiting, self._open(planned)])
+                return True
+            self._barren = attempt
+        return False
+
+    def _dispatch(self) -> None:
+        while self._focuses:
+            self._recall()
+            planned = plan_focus(self._ledger.evidence(), self._focuses.popleft(), self._room())
+            self._waiting = np.concatenate([self._open(planned), self._waiting])
+        if self._room() < 0:
+            self._recall()
+        room = max(self._room(), 0)
+        runs, self._waiting = self._waiting[:room], self._waiting[room:]
+        if len(runs):
+            self._submit(runs, urgent=False)
+
+    def _submit(self, runs: Ints, *, urgent: bool) -> None:
+        job = self._ledger.design().job(runs)
+        with _uninterrupted():
+            self._runner.submit(job, urgent=urgent)
+            self._in_flight += len(runs)
+
+    def _recall(self) -> None:
+        runs = self._runner.recall()
+        self._in_flight -= len(runs)
+        self._waiting = np.concatenate([runs, self._waiting])
+
+    def _collect(self, seconds: float) -> None:
+        # What a full disk refused is kept, and offered again.
+        fresh = [] if self._uncommitted else self._runner.collect(seconds)
+        with _uninterrupted():
+            self._in_flight -= sum(len(results.runs) for results in fresh)
+            self._uncommitted += fresh
+            if self._uncommitted:
+                self._commit(*self._uncommitted)
+                runs = np.concatenate([results.runs for results in self._uncommitted])
+                self._uncommitted = []
+                self._waiting = np.concatenate([runs[~self._ledger.finished[runs]], self._waiting])
+
+    def _open(self, planned: Round) -> Ints:
+        self._commit(planned)
+        return np.arange(*self._ledger.round_ends[-2:])
+
+    def _freeze(self, horizon: int, *, final: bool) -> None:
+        if notes := self._ledger.notes_due(horizon, final):
+            self._commit(*notes)
+
+    def _commit(self, *records: Record) -> None:
+        with _uninterrupted(), self._lock:
+            if self._journal:
+                self._journal.append(*records)
+            for record in records:
+                self._ledger.take(record)
+            self._report = None
+
+    def _give_up_if_hopeless(self, points: int) -> None:
+        if self.failures == self.evaluations >= points:
+            first = self._ledger.failures[0]
+            design = self._ledger.design()
+            point = design.space.point(design.points(np.array([first.run // self.study.copies]))[0])
+            inputs = ", ".join(f"{name}={value!r}" for name, value in point.items())
+            raise SimulatorError(
+                f"all {self.evaluations} evaluations failed. The first, at {inputs}: {first.message}"
+            )
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back, so that the journal and the books never disagree."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
