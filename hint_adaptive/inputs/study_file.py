@@ -1,0 +1,123 @@
+"""A study as a TOML file."""
+
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from hint_adaptive import simulators
+from hint_adaptive.errors import SpecError
+from hint_adaptive.inputs.parameters import parameters_for
+from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
+from hint_adaptive.simulators.base import Backend
+from hint_adaptive.simulators.external import unknown
+from hint_adaptive.spec import Frozen, Parameter, Study, Whole, checked
+
+_RUN_SETTINGS = ("workers", "store", "progress")
+_TOP_LEVEL = (*Study.model_fields, *_RUN_SETTINGS, "simulator", "vectorized")
+
+
+class StudyFile(Frozen):
+    study: Study
+    backend: Backend
+    workers: Whole | None = Field(None, ge=0)
+    store: Path | None = None
+    progress: bool = True
+
+
+def read_study(path: str | Path) -> StudyFile:
+    """Reads and checks a study file. Its paths are relative to its own folder."""
+    path = Path(path).expanduser()
+    text = read_text(path)
+    try:
+        return _study_file(_parse(text), path.absolute())
+    except SpecError as error:
+        raise SpecError(f"{path}: {error}") from None
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise SpecError("its lists or tables are nested too deeply") from None
+    except ValueError as error:
+        raise SpecError(f"{error}{_advice(text, str(error))}") from None
+    if UNDECODED in repr(document):
+        raise SpecError(f"a name or a value {SAVE_AS_UTF8}")
+    return document
+
+
+def _advice(text: str, error: str) -> str:
+    """The offending line, and the usual cause."""
+    lines = text.split("\n")
+    line = next((line for i, line in enumerate(lines, 1) if f"(at line {i}," in error), lines[-1]).strip()
+    if "overwrite" in error or "twice" in error:
+        cause = "each name may be given once"
+    elif "\\" in line:
+        cause = "write a path with / or between single quotation marks"
+    else:
+        cause = 'in TOML, text is in "straight quotes", numbers look like 0.5 or 1e-3, and true is lower case'
+    return f"\n  {line:.200}\n  Note: {cause}."
+
+
+def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
+    keys = _lower_case(document, "the study file", _TOP_LEVEL)
+    if not isinstance(keys.get("simulator"), dict):
+        raise SpecError('a [simulator] table is needed, with a kind such as kind = "python"')
+    simulator = _lower_case(keys.pop("simulator"), "[simulator]")
+    if misplaced := [key for key in ("parameters", "budget", "seed", "workers") if key in simulator]:
+        raise SpecError(f"{misplaced[0]} belongs at the top of the file, above [simulator]")
+    if "vectorized" in keys:
+        vectorized = keys.pop("vectorized")
+        if simulator.setdefault("vectorized", vectorized) != vectorized:
+            raise SpecError("vectorized is given twice, with different values")
+        if vectorized is False:
+            del simulator["vectorized"]
+    backend = simulators.parse_backend(simulator, path.parent)
+
+    raw = keys.get("parameters")
+    if isinstance(raw, str):
+        keys["parameters"], backend = parameters_for(path.parent / Path(raw).expanduser(), backend)
+    elif isinstance(raw, dict):
+        keys["parameters"] = {name: _parameter(name, entry) for name, entry in raw.items()}
+    else:
+        raise SpecError('give a [parameters] table, or the path of one as parameters = "params.csv"')
+
+    settings = {key: keys.pop(key) for key in _RUN_SETTINGS if key in keys}
+    if isinstance(settings.get("store"), str):
+        settings["store"] = path.parent / Path(settings["store"]).expanduser()
+    with checked():
+        return StudyFile(study=Study.model_validate({"name": path.stem} | keys), backend=backend, **settings)
+
+
+def _parameter(name: str, entry: Any) -> Any:
+    if isinstance(entry, dict):
+        if any(isinstance(inner, dict) or (isinstance(inner, list) and key.lower() != "choices")
+               for key, inner in entry.items()):  # fmt: skip
+            raise SpecError(
+                f"parameter {name!r} takes low, high, log, integer or choices, not {', '.join(entry):.80}; "
+                "a name with a dot in it needs quotation marks"
+            )
+        return _lower_case(entry, f"parameter {name!r}", Parameter.model_fields)
+    if not isinstance(entry, list):
+        hint = "; a setting belongs at the top of the file" if name in _TOP_LEVEL else ""
+        raise SpecError(f"parameter {name!r} needs [low, high], not {entry!r:.80}{hint}")
+    if len(entry) != 2:
+        raise SpecError(
+            f"parameter {name!r} needs [low, high], not {entry!r:.80}; "
+            "decimals take a point, and a list of values is written { choices = [...] }"
+        )
+    return entry
+
+
+def _lower_case(table: dict[str, Any], where: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    keys = {}
+    for key, value in table.items():
+        if key.lower() in keys:
+            raise SpecError(f"{where} gives {key.lower()!r} twice")
+        if known is not None and key.lower() not in known:
+            raise SpecError(unknown(where, "key", key, known))
+        keys[key.lower()] = value
+    return keys

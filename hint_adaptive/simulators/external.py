@@ -1,0 +1,104 @@
+"""What the kinds that are not Python functions have in common."""
+
+import difflib
+import importlib
+import json
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.simulators.base import Backend
+from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
+
+_LISTED = 30
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+            raise ValueError(f"{name!r:.80} must be a name of 1 to {MAX_NAME_LENGTH} printable characters")
+        if names.count(name) > 1:
+            raise ValueError(f"{name!r} is listed twice")
+    return names
+
+
+Outputs = Annotated[
+    tuple[str, ...],
+    Field(max_length=MAX_OUTPUTS),
+    BeforeValidator(lambda raw: (raw,) if isinstance(raw, str) else raw),
+    AfterValidator(_distinct),
+]
+
+
+def unknown(owner: str, noun: str, name: str, known: Collection[str]) -> str:
+    """Says that a name is not known, which one may have been meant, and which there are."""
+    by_lower_case = {other.lower(): other for other in known}
+    close = difflib.get_close_matches(name.lower()[:MAX_NAME_LENGTH], by_lower_case, n=1)
+    guess = f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+    listed = ", ".join(list(known)[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
+    return f"{owner} has no {noun} {name!r:.80}.{guess} It has: {listed or 'none'}"
+
+
+def require(owner: str, noun: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise SimulatorError(unknown(owner, noun, name, known))
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SimulatorError(
+            f'the {extra} kind needs an extra package ({error}). Run: pip install "hint-adaptive[{extra}]"'
+        ) from error
+
+
+class ExternalBackend(Backend):
+    """A model with named outputs, some of whose inputs can be held fixed."""
+
+    outputs: Outputs = ()
+    fixed: dict[str, Value] = Field({}, description="Inputs that keep one value in every run.")
+
+    _not_the_model: ClassVar[set[str]] = set(Backend.model_fields)
+    """Keys that say where and how fast the model runs, which a stored study may change."""
+
+    def inputs(self) -> Collection[str] | None:
+        """The names that can be set, if the model can tell."""
+        return None
+
+    def fingerprint(self) -> dict[str, str]:
+        keys = self.model_dump(mode="json", exclude=self._not_the_model, exclude_defaults=True)
+        return super().fingerprint() | {
+            f"the simulator's {key}": json.dumps(value, sort_keys=True) for key, value in keys.items()
+        }
+
+    def _held(self, parameters: Collection[str]) -> dict[str, Any]:
+        if both := [name for name in parameters if name in self.fixed]:
+            raise SimulatorError(f"{both[0]!r} is both a parameter and fixed; remove one of the two")
+        return dict(self.fixed)
+
+
+class TimeCourseBackend(ExternalBackend):
+    """A model file that is integrated over time. Each output is a trace."""
+
+    path: Path
+    end_time: Number = Field(gt=0, allow_inf_nan=False, description="In the model's unit of time.")
+    outputs: Outputs = Field(min_length=1)
+    samples: Whole = Field(101, ge=2, le=100_000, description="Evenly spaced, with both ends.")
+    tolerance: Number = Field(1e-10, ge=1e-15, le=1e-2, description="The solver's relative tolerance.")
+
+    _not_the_model = ExternalBackend._not_the_model | {"path"}
+
+    def resolved(self, folder: Path) -> Self:
+        path = (folder / self.path.expanduser()).absolute()
+        if not path.is_file():
+            raise SpecError(f"the model file {path} does not exist")
+        return self.model_copy(update={"path": path})
+
+    def files(self) -> list[Path]:
+        return [self.path]
