@@ -7,8 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
+from hint_adaptive.simulators.targets import Sources, Target, identify
 from hint_adaptive.spec import Frozen
+
+REFERENCE = "reference:"
+"""What the names of a reference model's outputs start with."""
 
 
 class Simulator(ABC):
@@ -32,6 +37,9 @@ class Backend(Frozen, ABC):
     cpus: float = Field(1, ge=0, le=1024, description="Ray CPUs for each instance.")
     gpus: float = Field(0, ge=0, le=64, description="Ray GPUs for each instance.")
     concurrency: int | None = Field(None, ge=1, le=10_000, description="The most instances to run at once.")
+    reference: Target | None = Field(None, description="A cheap Python model with the same parameters.")
+    sources: SkipJsonSchema[Sources] = Field({}, repr=False)
+    """The Python files of the targets, as they were when the backend was resolved."""
 
     def resolved(self, folder: Path) -> Self:
         """A copy whose paths are absolute, taken from `folder`. Raises `SpecError` for one that is missing."""
@@ -43,11 +51,18 @@ class Backend(Frozen, ABC):
 
     def fingerprint(self) -> dict[str, str]:
         """What identifies the model, under labels that can name a difference. Moving a model keeps it."""
-        return {"the simulator's kind": self.kind} | {
+        contents = {
             f"the content of {path.name}": hashlib.sha256(path.read_bytes()).hexdigest()[:12]
             for path in self.files()
         }
+        reference = (
+            {} if self.reference is None else identify(self.reference, self.sources, "reference model")
+        )
+        return {"the simulator's kind": self.kind} | contents | reference
 
     @abstractmethod
     def build(self, parameters: Sequence[str]) -> Simulator:
-        """Raises `SimulatorError` with the real cause, such as a parameter that the model does not have."""
+        """Raises `SimulatorError` with the real cause, such as a parameter that the model does not have.
+
+        `parameters` is empty when the backend is only being tried out, before any study uses it.
+        """

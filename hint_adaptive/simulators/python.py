@@ -1,0 +1,106 @@
+"""The `python` kind: a function, a callable object, or a class that is built once in each worker."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators import targets
+from hint_adaptive.simulators.base import Backend, Simulator
+from hint_adaptive.simulators.digest import digest
+
+
+class PythonBackend(Backend):
+    kind: Literal["python"] = "python"
+    target: targets.Target = Field(description='"model.py:name" or "package.module:name".')
+    options: dict[str, Any] = Field({}, description="Keywords for a class's constructor, or for every call.")
+    vectorized: bool = Field(False, description="The model takes and returns arrays of many runs.")
+    array: bool = Field(False, description="The model takes one array of all the parameters, in order.")
+
+    def resolved(self, folder: Path) -> Self:
+        target, sources = targets.resolve(self.target, folder, self.sources)
+        return self.model_copy(update={"target": target, "sources": sources})
+
+    def fingerprint(self) -> dict[str, str]:
+        labels = super().fingerprint() | targets.identify(self.target, self.sources, "model")
+        if self.options:
+            labels["the model's options"] = digest(self.options, mutable=True)
+        return labels
+
+    def build(self, parameters: Sequence[str]) -> Simulator:
+        with ExitStack() as held:
+            model = held.enter_context(targets.loaded(self.target, self.sources))
+            options = self.options
+            if inspect.isclass(model):
+                model, options = model(**options), {}
+                if callable(close := getattr(model, "close", None)):
+                    held.callback(close)
+            if not callable(model):
+                raise SimulatorError(
+                    f"{targets.title(self.target)} must be a function or a class with a __call__ method"
+                )
+            seeded = _check_signature(model, parameters, options, self.array)
+            return _Function(model, self, options, seeded, held.pop_all())
+
+
+class _Function(Simulator):
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        backend: PythonBackend,
+        options: dict[str, Any],
+        seeded: bool,
+        held: ExitStack,
+    ) -> None:
+        self.vectorized = backend.vectorized
+        self._model = model
+        self._array = backend.array
+        self._options = options
+        self._seeded = seeded
+        self._held = held
+
+    def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        fixed = {**self._options, "seed": seed} if self._seeded else self._options
+        if self._array:
+            return self._model(np.array(list(point.values()), dtype=float).T, **fixed)
+        return self._model(**point, **fixed)
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def _check_signature(
+    model: Callable[..., Any], parameters: Sequence[str], options: Mapping[str, Any], array: bool
+) -> bool:
+    """Refuses a model that cannot be called with these names. Returns whether it takes a seed."""
+    if inspect.iscoroutinefunction(model):
+        raise SimulatorError("the model is an async function; give a plain one that calls asyncio.run")
+    try:
+        arguments = list(inspect.signature(model).parameters.values())[1 if array else 0 :]
+    except (TypeError, ValueError):
+        return False  # Compiled functions may have no signature.
+    named = [a.name for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
+    if twice := [name for name in options if name in parameters or name == "seed"]:
+        raise SimulatorError(f"{twice[0]!r} is set for each run, so it cannot be among the options")
+    given = [*(() if array else parameters), *options]
+    free = [name for name in named if name not in given and name != "seed"]
+    faults = []
+    if not any(a.kind is a.VAR_KEYWORD for a in arguments):
+        for name in (name for name in given if name not in named):
+            guess = "".join(f" (did you mean {x!r}?)" for x in difflib.get_close_matches(name, free, 1))
+            faults.append(f"the model takes no keyword {name!r}{guess}")
+    for a in arguments if parameters else ():
+        if a.default is a.empty and (a.name in free or a.kind is a.POSITIONAL_ONLY):
+            faults.append(f"the model needs {a.name!r}, which the parameters do not give it")
+    if faults:
+        advice = f"Its keywords are: {', '.join(named) or 'none'}."
+        if len(arguments) >= 1 and not array and not set(parameters) & set(named) and parameters:
+            advice += " For a function of one array, use simulators.from_array, or `array = true`."
+        raise SimulatorError(f"{'; '.join(faults[:6])}. {advice}")
+    return "seed" in named

@@ -1,0 +1,53 @@
+"""A study's queue of runs, cut into batches by their measured cost."""
+
+from collections import deque
+
+import numpy as np
+
+from hint_adaptive.records import Ints, Job, Results
+
+BATCH_SECONDS = 0.08
+"""Enough work to hide the cost of a call, and little enough to lose."""
+_MAX_BATCH = 20_000
+_MAX_BATCH_BYTES = 32_000_000
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._jobs: deque[Job] = deque()
+        self.batch = 1
+        """How many runs take about `BATCH_SECONDS`."""
+        self._runs = self._seconds = 0.0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._jobs))
+
+    def put(self, job: Job, *, first: bool = False) -> None:
+        if len(job):
+            self._jobs.insert(0 if first else len(self._jobs), job)
+
+    def peek(self, runs: int) -> Job:
+        """The next runs: as many as asked for, or fewer."""
+        return self._jobs[0][:runs]
+
+    def drop(self, runs: int) -> None:
+        """Removes runs that `peek` showed."""
+        if runs < len(self._jobs[0]):
+            self._jobs[0] = self._jobs[0][runs:]
+        else:
+            self._jobs.popleft()
+
+    def clear(self) -> Ints:
+        runs = np.concatenate([np.empty(0, int), *(job.runs for job in self._jobs)])
+        self._jobs.clear()
+        return runs
+
+    def measure(self, made: list[Results]) -> None:
+        if not (runs := sum(len(results.runs) for results in made)):
+            return
+        self._runs = self._runs * 0.7 + runs
+        self._seconds = self._seconds * 0.7 + sum(results.seconds for results in made)
+        size = sum(output.nbytes for results in made for output in results.outputs.values()) / runs
+        by_time = BATCH_SECONDS * self._runs / max(self._seconds, 1e-9)
+        # It grows by steps, since the first runs may have been cheap by chance.
+        self.batch = max(1, int(min(by_time, _MAX_BATCH_BYTES / max(size, 1), 16 * self.batch, _MAX_BATCH)))

@@ -1,0 +1,129 @@
+"""Calls a simulator, and its reference model, on the runs of a job."""
+
+import math
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from time import perf_counter
+from typing import Any
+
+from hint_adaptive.errors import HintError, SimulatorError
+from hint_adaptive.records import Job, Results
+from hint_adaptive.simulators import Backend, PythonBackend, Simulator
+from hint_adaptive.simulators.base import REFERENCE
+from hint_adaptive.simulators.digest import is_installed
+from hint_adaptive.workers.outputs import Fault, Outcome, Outputs, WrongReturnError, finish, gather, named
+
+MAX_MESSAGE = 4000
+Made = Outcome | Results
+"""A single run's outcome, or the results of a vectorized call."""
+
+
+def cause(error: BaseException) -> str:
+    """An error in words, with the last line of the user's own code that it passed through."""
+    if isinstance(error, HintError):
+        return str(error)[:MAX_MESSAGE]
+    text = "".join(traceback.format_exception_only(error)).strip()[:MAX_MESSAGE]
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not is_installed(file := frame.f_code.co_filename):
+            text += f" ({file.rpartition('/')[2]}, line {line})"
+            break
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _fault(error: BaseException) -> Fault:
+    if isinstance(error, WrongReturnError):
+        return Fault("no_value", cause(error))
+    return Fault("memory" if isinstance(error, MemoryError) else "exception", cause(error))
+
+
+def results_of(job: Job, made: Sequence[Made], seconds: float) -> list[Results]:
+    """What `Evaluator.run` reported, which covers the first runs of its job."""
+    if not made or isinstance(made[0], Results):
+        return list(made)  # type: ignore[arg-type]
+    return [gather(job.runs[: len(made)], made, seconds)]  # type: ignore[arg-type]
+
+
+class Evaluator:
+    """One built simulator."""
+
+    def __init__(self, backend: Backend, parameters: Sequence[str]) -> None:
+        with ExitStack() as held:
+            self._simulator = _build(backend, parameters, "simulator", held)
+            self.vectorized = self._simulator.vectorized
+            self._reference = None
+            if backend.reference is not None:
+                reference = PythonBackend(
+                    target=backend.reference,
+                    sources=backend.sources,
+                    array=isinstance(backend, PythonBackend) and backend.array,
+                )
+                self._reference = _build(reference, parameters, "reference model", held)
+            self.close = held.pop_all().close
+
+    def run(self, job: Job, report: Callable[[Made], None], seconds: float, singly: bool = False) -> None:
+        """Reports runs in order, each as it ends. Starts none but the first after `seconds` have passed."""
+        deadline = perf_counter() + seconds
+        if self.vectorized:
+            blocks = [job[row : row + 1] for row in range(len(job))][::-1] if singly else [job]
+            while blocks:
+                block = blocks.pop()
+                if (results := self._run_block(block)) is None:
+                    blocks += [block[len(block) // 2 :], block[: len(block) // 2]]
+                    continue
+                report(results)
+                if perf_counter() > deadline:
+                    return
+            return
+        names, simulate = list(job.inputs), self._simulator.run
+        rows = zip(*(column.tolist() for column in job.inputs.values()), strict=True)
+        for row, seed in zip(rows, job.seeds.tolist(), strict=True):
+            try:
+                outcome = simulate(dict(zip(names, row)), seed)  # noqa: B905
+                if self._reference:
+                    outcome = named(outcome) | self._expected(dict(zip(names, row, strict=True)), seed, None)
+                elif not (isinstance(outcome, float) and math.isfinite(outcome)):
+                    outcome = named(outcome)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                outcome = _fault(error)
+            report(outcome)
+            if perf_counter() > deadline:
+                return
+
+    def _run_block(self, job: Job) -> Results | None:
+        """None if several runs raised together, so that nobody knows yet which are guilty."""
+
+        def arguments() -> tuple[dict[str, Any], Any]:
+            return {name: column.copy() for name, column in job.inputs.items()}, job.seeds.copy()
+
+        start = perf_counter()
+        try:
+            outputs = named(self._simulator.run(*arguments()), len(job))
+            outputs |= self._expected(*arguments(), len(job))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if len(job) > 1 and not isinstance(error, WrongReturnError):
+                return None
+            return gather(job.runs, [_fault(error)] * len(job), perf_counter() - start)
+        return finish(job.runs, outputs, perf_counter() - start)
+
+    def _expected(self, point: Mapping[str, Any], seed: Any, runs: int | None) -> Outputs:
+        if not self._reference:
+            return {}
+        try:
+            outputs = named(self._reference.run(point, seed), runs)
+        except Exception as error:
+            raise SimulatorError(f"the reference model failed: {cause(error)}") from error
+        return {REFERENCE + name: value for name, value in outputs.items()}
+
+
+def _build(backend: Backend, parameters: Sequence[str], what: str, held: ExitStack) -> Simulator:
+    try:
+        simulator = backend.build(parameters)
+    except (Exception, SystemExit) as error:
+        raise SimulatorError(f"the {what} cannot be built: {cause(error)}") from error
+    held.callback(simulator.close)
+    return simulator

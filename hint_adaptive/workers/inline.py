@@ -1,0 +1,95 @@
+"""Runs a simulator in the caller's own thread."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from time import perf_counter
+
+from hint_adaptive.records import Ints, Job, Results
+from hint_adaptive.simulators import Backend
+from hint_adaptive.spec import Study
+from hint_adaptive.workers.backlog import BATCH_SECONDS, Backlog
+from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
+
+
+class InlineRunner:
+    width = 0
+
+    def __init__(self, backend: Backend, study: Study) -> None:
+        with _prints.diverted():
+            self._evaluator = Evaluator(backend, list(study.parameters))
+        self._backlog = Backlog()
+        self._finished: list[Results] = []
+
+    def submit(self, job: Job, *, urgent: bool = False) -> None:
+        self._backlog.put(job, first=urgent)
+
+    def collect(self, timeout: float) -> list[Results]:
+        if not self._finished and self._backlog:
+            job = self._backlog.peek(self._backlog.batch)
+            made: list[Made] = []
+            start = perf_counter()
+            try:
+                with _prints.diverted():
+                    self._evaluator.run(job, made.append, 2 * BATCH_SECONDS)
+            finally:
+                # After Ctrl-C, the runs already made wait here for the next call.
+                self._finished = results_of(job, made, perf_counter() - start)
+                self._backlog.drop(sum(len(results.runs) for results in self._finished))
+            self._backlog.measure(self._finished)
+        finished, self._finished = self._finished, []
+        return finished
+
+    def recall(self) -> Ints:
+        return self._backlog.clear()
+
+    def close(self) -> None:
+        with _prints.diverted():
+            self._evaluator.close()
+
+
+class _Prints:
+    """Sends standard output, C's too, to standard error for as long as any thread is inside a model."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._undo = ExitStack()
+
+    @contextmanager
+    def diverted(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                if self._users == 1:
+                    self._divert()
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+    def _divert(self) -> None:
+        _flush()
+        self._undo.enter_context(redirect_stdout(sys.stderr))
+        with suppress(OSError):  # A daemon may have closed these descriptors.
+            saved = os.dup(1)
+            self._undo.callback(os.close, saved)
+            self._undo.callback(os.dup2, saved, 1)
+            self._undo.callback(_flush)
+            os.dup2(2, 1)
+
+
+def _flush() -> None:
+    with suppress(OSError, ValueError):
+        if sys.__stdout__:
+            sys.__stdout__.flush()
+    _libc.fflush(None)
+
+
+_libc = ctypes.CDLL(None)
+_prints = _Prints()
