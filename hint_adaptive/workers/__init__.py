@@ -8,13 +8,24 @@ from hint_adaptive.spec import Study
 from hint_adaptive.workers.base import Runner
 from hint_adaptive.workers.cores import check_workers
 from hint_adaptive.workers.inline import InlineRunner
+from hint_adaptive.workers.pool import Pool
 
-__all__ = ["Runner", "open_runner"]
+__all__ = ["Pool", "Runner", "open_runner"]
 
 
 @contextmanager
 def open_runner(backend: Backend, study: Study, workers: int | None) -> Iterator[Runner]:
-    """A runner for one study. `workers` is 0 for this process, or None for every core that it may use."""
-    check_workers(workers, local=True)
-    with closing(InlineRunner(backend, study)) as runner:
+    """A runner for one study. `workers` is 0 for this process, or None for every core that it may use.
+
+    Raises `SimulatorError` on entry if the simulator cannot be built.
+    """
+    check_workers(workers, local=False)
+    if workers == 0 and study.timeout is None:
+        with closing(InlineRunner(backend, study)) as inline:
+            yield inline
+        return
+    # Only another process can be stopped whatever it is doing, so a timeout needs one even without Ray.
+    with Pool(workers) as pool:
+        runner = pool.runner(backend, study)
+        runner.wait_until_built()
         yield runner

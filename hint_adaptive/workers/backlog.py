@@ -1,5 +1,6 @@
 """A study's queue of runs, cut into batches by their measured cost."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -13,7 +14,9 @@ _MAX_BATCH_BYTES = 32_000_000
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None = None) -> None:
+        self._longest = (timeout or math.inf) / 2
+        self._fastest = math.inf
         self._jobs: deque[Job] = deque()
         self.batch = 1
         """How many runs take about `BATCH_SECONDS`."""
@@ -42,12 +45,19 @@ class Backlog:
         self._jobs.clear()
         return runs
 
-    def measure(self, made: list[Results]) -> None:
+    def measure(self, made: list[Results], vectorized: bool) -> None:
         if not (runs := sum(len(results.runs) for results in made)):
             return
         self._runs = self._runs * 0.7 + runs
         self._seconds = self._seconds * 0.7 + sum(results.seconds for results in made)
         size = sum(output.nbytes for results in made for output in results.outputs.values()) / runs
-        by_time = BATCH_SECONDS * self._runs / max(self._seconds, 1e-9)
+        seconds = BATCH_SECONDS
+        if vectorized:
+            # A call may cost much the same for one run as for thousands, so it must dwarf the fastest seen.
+            whole = [results.seconds for results in made if not results.failures]
+            self._fastest = min([self._fastest, *whole])
+            if self._fastest < math.inf:
+                seconds = min(max(seconds, 10 * self._fastest), self._longest)
+        by_time = seconds * self._runs / max(self._seconds, 1e-9)
         # It grows by steps, since the first runs may have been cheap by chance.
         self.batch = max(1, int(min(by_time, _MAX_BATCH_BYTES / max(size, 1), 16 * self.batch, _MAX_BATCH)))

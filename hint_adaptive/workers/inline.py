@@ -39,7 +39,7 @@ class InlineRunner:
                 # After Ctrl-C, the runs already made wait here for the next call.
                 self._finished = results_of(job, made, perf_counter() - start)
                 self._backlog.drop(sum(len(results.runs) for results in self._finished))
-            self._backlog.measure(self._finished)
+            self._backlog.measure(self._finished, self._evaluator.vectorized)
         finished, self._finished = self._finished, []
         return finished
 
@@ -74,17 +74,18 @@ class _Prints:
                     self._undo.close()
 
     def _divert(self) -> None:
-        _flush()
+        flush_output()
         self._undo.enter_context(redirect_stdout(sys.stderr))
         with suppress(OSError):  # A daemon may have closed these descriptors.
             saved = os.dup(1)
             self._undo.callback(os.close, saved)
             self._undo.callback(os.dup2, saved, 1)
-            self._undo.callback(_flush)
+            self._undo.callback(flush_output)
             os.dup2(2, 1)
 
 
-def _flush() -> None:
+def flush_output() -> None:
+    """Empties Python's and C's buffers."""
     with suppress(OSError, ValueError):
         if sys.__stdout__:
             sys.__stdout__.flush()

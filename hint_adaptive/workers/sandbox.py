@@ -1,0 +1,185 @@
+"""One simulator instance in a child process, where a crash or a hang costs only the guilty run.
+
+The child appends each outcome to a spool file as the run ends. If it dies, the spool holds what was done,
+and the run after those is the guilty one.
+"""
+
+import fcntl
+import io
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import IO, Any
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.records import Job, Results
+from hint_adaptive.workers import warden
+from hint_adaptive.workers.backlog import BATCH_SECONDS
+from hint_adaptive.workers.evaluator import Made, results_of
+from hint_adaptive.workers.outputs import Fault, gather
+from hint_adaptive.workers.recipe import Recipe
+
+_CLOSE_SECONDS = 5
+_LAST_WORDS = 600
+_START = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    f"from {warden.__name__} import main; main(int(sys.argv.pop(1)), int(sys.argv.pop(1)))"
+)
+
+
+class Sandbox:
+    """What a Ray actor is, and what `workers=0` uses to enforce a timeout."""
+
+    def __init__(self, quiet: bool = True) -> None:
+        """With `quiet`, what the model prints is kept only to explain a crash; else it goes to stderr."""
+        self._spool, self._printed = _appendable(), _appendable()
+        self._control, theirs = socket.socketpair()
+        self._child: Connection[Any, Any] | None = None
+        descriptors = theirs.fileno(), self._spool.fileno()
+        # An actor that exits kills its direct children. The shell takes that blow, and the warden cleans up.
+        shell = ["/bin/sh", "-c", '"$@"; exit', "sh"]
+        with theirs:
+            self._warden = subprocess.Popen(
+                [*shell, sys.executable, "-c", _START, *map(str, [*descriptors, *sys.path])],
+                stdin=subprocess.DEVNULL,
+                stdout=self._printed if quiet else 2,
+                stderr=subprocess.STDOUT,
+                env=warden.model_environment(dict(os.environ), threads=1),
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+
+    def load(self, recipe: Recipe) -> bool:
+        """Builds the simulator in a new child, and returns whether it is vectorized."""
+        self.unload()
+        self._recipe = recipe
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._control, [b"+"], [theirs.fileno()])
+        ours.setblocking(True)
+        self._child = Connection(ours.detach())
+        try:
+            self._child.send(recipe)
+            answer = self._child.recv()
+        except (EOFError, OSError):
+            raise SimulatorError(f"the simulator cannot be built: {self._death().message}") from None
+        if isinstance(answer, str):
+            self._end_child()
+            raise SimulatorError(answer)
+        self._vectorized = bool(answer)
+        return self._vectorized
+
+    def run(self, job: Job, singly: bool = False) -> list[Results]:
+        """Makes the first runs of a job, at least one. Whatever is not in the results has not run."""
+        if self._child is None or self._child.poll():
+            self.load(self._recipe)
+        assert self._child
+        self._spool.truncate(0)
+        self._printed.truncate(0)
+        timeout, start = self._recipe.timeout, time.monotonic()
+        try:
+            self._child.send((job, max(1, timeout or 0) if singly else 2 * BATCH_SECONDS, singly))
+            if timeout is None or self._answers(self._child, start, timeout):
+                results: list[Results] = self._child.recv()
+                return results
+            self._end_child()
+            fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
+        except (EOFError, OSError):
+            fault = self._death()
+        started, made = self._progress(start)
+        elapsed = time.monotonic() - start
+        before = min(started - start, elapsed)
+        results = results_of(job, made, before)
+        rest = job[sum(len(part.runs) for part in results) :]
+        if not len(rest) or (fault.kind == "timeout" and elapsed - before < (timeout or 0)):
+            return results  # The late run ended just as we gave up on it.
+        if self._vectorized and len(rest) > 1 and not singly:
+            return results + self.run(rest, singly=True)
+        return [*results, gather(rest.runs[:1], [fault], elapsed - before)]
+
+    def unload(self) -> None:
+        """Lets the simulator close itself, then ends its processes."""
+        if self._child:
+            with suppress(OSError):
+                self._child.send(None)
+                self._child.poll(_CLOSE_SECONDS)
+            self._end_child()
+
+    def kill(self) -> None:
+        """Ends everything at once. Any thread may call it; a call under way then raises `OSError`."""
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        with suppress(subprocess.TimeoutExpired):
+            self._warden.wait(_CLOSE_SECONDS)
+
+    def close(self) -> None:
+        self.kill()
+        for held in filter(None, (self._control, self._spool, self._printed, self._child)):
+            held.close()
+
+    def _answers(self, child: "Connection[Any, Any]", start: float, timeout: float) -> bool:
+        """Waits for the child for as long as none of its runs is overdue."""
+        remaining = timeout
+        while not child.poll(min(remaining, timeout, 3600)):
+            remaining = self._progress(start)[0] + timeout - time.monotonic()
+            if remaining <= 0:
+                return False
+        return True
+
+    def _progress(self, start: float) -> tuple[float, list[Made]]:
+        """When the latest run started, and what came of those before it."""
+        made = []
+        records = io.BytesIO(_tail(self._spool, sys.maxsize))
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                start, outcome = pickle.load(records)
+                if outcome is not None:
+                    made.append(outcome)
+        return start, made
+
+    def _end_child(self) -> int:
+        assert self._child
+        child, self._child = self._child, None
+        with child:
+            self._control.sendall(b"-")
+            status = self._control.recv(4, socket.MSG_WAITALL)
+        if not status:
+            raise ConnectionError(f"the worker's warden ended. {self._last_words()}")
+        return int.from_bytes(status, signed=True)
+
+    def _death(self) -> Fault:
+        if self._child is None:
+            raise ConnectionError("the worker's warden ended")
+        status = self._end_child()
+        if status == -signal.SIGKILL:
+            return Fault("memory", "the model's process was killed (SIGKILL), most likely for lack of memory")
+        how = f"exited with code {status}"
+        if status < 0:
+            how = f"died of signal {-status} ({signal.strsignal(-status)})"
+        return Fault("crash", f"the model's process {how}. {self._last_words()}".strip())
+
+    def _last_words(self) -> str:
+        printed = _tail(self._printed, 100 * _LAST_WORDS).decode(errors="replace")
+        # Of the stack that Python prints for a crash, only the innermost frame is worth showing.
+        printed, _, stack = printed.partition("Fatal Python error:")
+        frames = [line.strip() for line in stack.splitlines() if line.startswith("  File ")]
+        words = " ".join([printed.strip()[-_LAST_WORDS:], *frames[:1]]).strip()
+        return words and f"Its last output: {words}"
+
+
+def _appendable() -> IO[bytes]:
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
+
+
+def _tail(file: IO[bytes], most: int) -> bytes:
+    size = os.fstat(file.fileno()).st_size
+    return os.pread(file.fileno(), min(size, most), max(0, size - most))

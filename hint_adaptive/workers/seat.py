@@ -1,0 +1,133 @@
+"""A worker as its pool sees it: a thread that feeds one host with the runs of one share at a time."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.records import Job
+from hint_adaptive.workers.hosts import Host, LostError, Site, StarvedError
+from hint_adaptive.workers.outputs import Fault, gather
+from hint_adaptive.workers.share import Share
+
+_MAX_LOST_STARTS = 3
+
+
+class Seat:
+    def __init__(
+        self, site: Site, lock: "threading.RLock", assign: Callable[["Seat"], tuple[Share | None, Job | None]]
+    ) -> None:
+        """`assign` waits for something to do: a job, a share to build, or a share other than the seat's."""
+        self._site = site
+        self._lock = lock
+        self._assign = assign
+        self._host: Host | None = None
+        self._calling = False
+        self._vectorized = False
+        self._lost_starts = 0
+        self.share: Share | None = None
+        self.loaded = False
+        self.retired = False
+        self.build_seconds = 0.0
+        self.loaded_at = self.last_ran = time.monotonic()
+        self.thread = threading.Thread(target=self._serve, name="hint-seat", daemon=True)
+
+    def interrupt(self) -> None:
+        """Ends the call under way, if there is one. The caller holds the lock."""
+        if self._calling and self._host:
+            self._calling = False
+            self._host.kill()
+
+    def _serve(self) -> None:
+        while not self.retired:
+            share, job = self._assign(self)
+            if share is None or share is not self.share:
+                self._leave(keep_host=share is not None)
+                continue
+            try:
+                if job is None:
+                    self._load(share)
+                else:
+                    self._run(share, job)
+            except SimulatorError as error:
+                share.fail(error)
+            except Exception as error:
+                # Whatever went wrong, no study may wait for results that will never come.
+                self._drop_host()
+                share.fail(SimulatorError(f"a worker failed: {error!r}"))
+
+    @contextmanager
+    def _interruptible(self, share: Share) -> Iterator[None]:
+        with self._lock:
+            self._calling = True
+            if share.closed:
+                self.interrupt()
+        try:
+            yield
+        except LostError:
+            self._calling = False
+            raise
+        finally:
+            with self._lock:
+                sound, self._calling = self._calling, False
+                self.last_ran = time.monotonic()
+            if not sound:
+                self._drop_host()
+
+    def _load(self, share: Share) -> None:
+        if self._host and self._host.reserved != self._site.reserved(share.needs):
+            self._drop_host()
+        host = self._host = self._host or self._site.host(share.needs)
+        try:
+            if not host.wait_until_ready(lambda: share.open):
+                return
+            start = time.monotonic()
+            with self._interruptible(share):
+                self._vectorized = host.call("load", share.recipe)
+        except StarvedError:
+            self._drop_host()
+            if time.monotonic() - share.last_served > host.START_SECONDS and not share.running:
+                raise
+        except LostError as error:
+            self._lost_starts += 1
+            if self._lost_starts % _MAX_LOST_STARTS == 0:
+                raise SimulatorError(f"the simulator cannot be built: {error}") from None
+        else:
+            self.loaded_at, self.build_seconds = self.last_ran, self.last_ran - start
+            self.loaded, self._lost_starts = self._host is not None, 0
+            share.built()
+
+    def _run(self, share: Share, job: Job) -> None:
+        assert self._host
+        host, start, made = self._host, time.monotonic(), []
+        try:
+            with self._interruptible(share):
+                made = host.call("run", job)
+            with self._lock:
+                share.backlog.measure(made, self._vectorized)
+        except LostError as error:
+            made = [gather(job.runs, [Fault(error.kind, str(error))] * len(job), 0)]
+        finally:
+            share.deliver(job, made, start)
+
+    def _leave(self, keep_host: bool) -> None:
+        """Closes the simulator. Only then may another instance of it take this one's place."""
+        try:
+            if self._host and self.loaded:
+                self._host.call("unload")
+        except Exception:
+            self._drop_host()
+        if self._host and not keep_host:
+            self._site.give_back(self._host)
+            self._host = None
+        with self._lock:
+            share, self.share, self.loaded = self.share, None, False
+            if share:
+                share.left()
+
+    def _drop_host(self) -> None:
+        host, self._host, self.loaded = self._host, None, False
+        if host:
+            with suppress(OSError):
+                host.close()

@@ -1,0 +1,173 @@
+"""The two processes behind a `Sandbox`: a warden, and the child that it forks to hold the simulator.
+
+The warden has its imports done and runs none of the model's code, so a new child takes milliseconds. It
+ends the child's whole process tree when asked to, when the child dies, and when its own owner does.
+"""
+
+import ctypes
+import faulthandler
+import math
+import os
+import pickle
+import select
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
+from hint_adaptive.workers.inline import flush_output
+from hint_adaptive.workers.recipe import Recipe
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+_PRIVATE = ("RAY_AUTH_", "HINT_ADAPTIVE_TOKEN", "HINT_ADAPTIVE_READ_TOKEN", "HINT_ADAPTIVE_RAY_FOLDER")
+
+
+def model_environment(environment: dict[str, str], threads: int) -> dict[str, str]:
+    """Without our secrets, and with thread pools no larger than a worker's share of the machine."""
+    kept = {name: value for name, value in environment.items() if not name.startswith(_PRIVATE)}
+    limits = [*(f"{library}_NUM_THREADS" for library in _THREAD_LIMITS), "VECLIB_MAXIMUM_THREADS"]
+    return kept | dict.fromkeys(limits, str(threads))
+
+
+def main(control_descriptor: int, spool: int) -> None:
+    """Forks a child for each socket that it is sent. The next byte ends it, and is answered with its status."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    # A SIGTERM for all of a job's processes ends our owner too, and then there is cleaning up to do.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    os.set_inheritable(spool, False)
+    with socket.socket(fileno=control_descriptor) as control, suppress(ConnectionError):
+        while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            scratch = tempfile.mkdtemp(prefix="hint-worker-")
+            if not (child := os.fork()):
+                control.close()
+                _be_child(descriptors[0], spool, scratch)
+            os.close(descriptors[0])
+            status = _watch(child, control)
+            shutil.rmtree(scratch, ignore_errors=True)
+            control.recv(1)
+            control.sendall(status.to_bytes(4, signed=True))
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def _watch(child: int, control: socket.socket) -> int:
+    """Waits for the child's end or the owner's word, ends every descendant, and returns the exit code."""
+    statuses: dict[int, int] = {}
+
+    def reap() -> bool:
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == child:
+                    statuses[child] = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    while not statuses and not select.select([control], [], [], 0.1)[0]:
+        reap()
+    # Orphans become our children, so even one in a session of its own is found.
+    while reap():
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.002)
+    with suppress(OSError):
+        os.killpg(child, signal.SIGKILL)
+    return statuses[child]
+
+
+def _be_child(descriptor: int, spool: int, scratch: str) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        os.set_inheritable(descriptor, False)
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        faulthandler.enable(all_threads=False)
+        with suppress(OSError):  # When memory runs out, the kernel should pick this process.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        _serve(Connection(descriptor), spool, scratch)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    flush_output()
+    os._exit(0)
+
+
+def _serve(owner: "Connection[Any, Any]", spool: int, scratch: str) -> None:
+    recipe: Recipe = owner.recv()
+    _settle(recipe, scratch)
+    try:
+        evaluator = Evaluator(recipe.backend(), recipe.parameters)
+    except SimulatorError as error:
+        owner.send(str(error))
+        return
+    made: list[Made] = []
+
+    def note(started: float, outcome: Made | None = None) -> None:
+        os.write(spool, pickle.dumps((started, outcome)))
+
+    def report(outcome: Made) -> None:
+        made.append(outcome)
+        note(time.monotonic(), outcome)
+
+    if recipe.timeout and "numba" in sys.modules:
+        _stop_clock_for_numba(note)
+    owner.send(evaluator.vectorized)
+    with closing(evaluator):
+        while request := owner.recv():
+            job, seconds, singly = request
+            made.clear()
+            start = time.perf_counter()
+            evaluator.run(job, report, seconds, singly)
+            flush_output()
+            owner.send(results_of(job, made, time.perf_counter() - start))
+
+
+def _settle(recipe: Recipe, scratch: str) -> None:
+    """Takes on the environment that the model is to see."""
+    environment = dict(os.environ)
+    if recipe.environment is not None:
+        # Ray tells an actor which GPUs are its own.
+        devices = {name: x for name, x in environment.items() if name.endswith("_VISIBLE_DEVICES") and x}
+        environment = recipe.environment | devices
+    os.environ.clear()
+    os.environ.update(model_environment(environment, recipe.threads), TMPDIR=scratch)
+    tempfile.tempdir = scratch
+    if recipe.threads > 1:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(recipe.threads)
+
+
+def _stop_clock_for_numba(note: Callable[[float], None]) -> None:
+    """Compiling is start-up, though it happens inside the first run."""
+    from numba.core import event
+
+    class Clock(event.TimingListener):
+        def on_start(self, happening: Any) -> None:
+            super().on_start(happening)  # type: ignore[no-untyped-call]
+            note(math.inf)
+
+        def on_end(self, happening: Any) -> None:
+            super().on_end(happening)  # type: ignore[no-untyped-call]
+            if not self._depth:
+                note(time.monotonic())
+
+    event.register("numba:compiler_lock", Clock())  # type: ignore[no-untyped-call]
