@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.tables import Table, is_logarithmic, read_table
-from hint_adaptive.simulators.base import Backend
+from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.external import ExternalBackend
 from hint_adaptive.spec import Parameter, checked
 
@@ -41,6 +41,8 @@ def parameters_for(raw: Any, backend: Backend) -> tuple[dict[str, Parameter], Ba
         return as_parameters(raw), backend
     path = Path(raw).expanduser()
     table = read_table(path)
+    if isinstance(backend, PythonBackend) and not backend.array:
+        return table.parameters, backend.model_copy(update={"options": table.fixed | backend.options})
     if not isinstance(backend, ExternalBackend):
         if table.fixed:
             _log.warning("%s: fixed rows keep the model's own values: %s", path.name, ", ".join(table.fixed))

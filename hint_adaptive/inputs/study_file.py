@@ -16,6 +16,8 @@ from hint_adaptive.simulators.external import unknown
 from hint_adaptive.spec import Frozen, Parameter, Study, Whole, checked
 
 _RUN_SETTINGS = ("workers", "store", "progress")
+_WORDS = ("python", "command", "umbridge", "sbml", "fmu", "json", "dakota", "aprepro")
+"""Values that are read in any letter case."""
 _TOP_LEVEL = (*Study.model_fields, *_RUN_SETTINGS, "simulator", "vectorized")
 
 
@@ -55,6 +57,8 @@ def _advice(text: str, error: str) -> str:
     line = next((line for i, line in enumerate(lines, 1) if f"(at line {i}," in error), lines[-1]).strip()
     if "overwrite" in error or "twice" in error:
         cause = "each name may be given once"
+    elif "\u00a0" in line:
+        cause = "this line has a non-breaking space; type an ordinary one"
     elif "\\" in line:
         cause = "write a path with / or between single quotation marks"
     else:
@@ -67,6 +71,9 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
     if not isinstance(keys.get("simulator"), dict):
         raise SpecError('a [simulator] table is needed, with a kind such as kind = "python"')
     simulator = _lower_case(keys.pop("simulator"), "[simulator]")
+    for key in ("kind", "format"):
+        if isinstance(simulator.get(key), str) and simulator[key].lower() in _WORDS:
+            simulator[key] = simulator[key].lower()
     if misplaced := [key for key in ("parameters", "budget", "seed", "workers") if key in simulator]:
         raise SpecError(f"{misplaced[0]} belongs at the top of the file, above [simulator]")
     if "vectorized" in keys:
@@ -75,6 +82,8 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
             raise SpecError("vectorized is given twice, with different values")
         if vectorized is False:
             del simulator["vectorized"]
+    known = simulators.backend_class(simulator.get("kind")).model_fields.keys() - {"sources"}
+    simulator = _lower_case(simulator, "[simulator]", sorted(known))
     backend = simulators.parse_backend(simulator, path.parent)
 
     raw = keys.get("parameters")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,8 @@ _SALIB_COLUMNS = {"name": 0, "low": 1, "high": 2, "group": 3, "distribution": 4}
 _NOT_BOXES = "(log|trunc)?norm(al)?|gauss(ian)?|triang(ular)?|weibull"
 _LINEAR = "|lin(ear)?|unif(orm)?|none|identity|na"
 _LOGARITHMIC = "log(2|10|arithmic|unif|uniform)?|ln"
+_COMMENT = r"#(?!N/A\b|[A-Z/0]+[!?])"
+"""Not a spreadsheet's error, such as #REF!."""
 _YES, _NO = "1|true|yes|y|x", "|0|false|no|n"
 
 
@@ -74,7 +77,9 @@ def read_table(path: Path) -> Table:
     row = header
     try:
         columns = _columns(header) if header else _SALIB_COLUMNS
-        body = _body(rows, header)
+        if header and (stray := next(filter(_is_entry, rows[: rows.index(header)]), None)):
+            raise ValueError(f"this header must come before the parameter on line {stray.line}")
+        body = [row for row in _body(rows, header) if not _is_units(row, columns)]
         numeric = [columns[role] for role in ("low", "high", "nominal") if role in columns]
         numerals = Numerals((r.cells[i] for r in body for i in numeric if i < len(r.cells)), separator)
         for row in body:
@@ -83,6 +88,8 @@ def read_table(path: Path) -> Table:
             name = _name(cells["name"])
             if name in parameters or name in fixed:
                 raise ValueError(f"{name!r} is listed twice")
+            if row is body[-1] and _is_total(name, cells, numerals, parameters):
+                break
             if _either(cells.get("estimate", "1"), _YES, _NO[1:], "a value of estimate: 1 or 0"):
                 parameters[name] = _parameter(name, cells, numerals)
             else:
@@ -101,7 +108,7 @@ def _split(text: str, separator: str) -> list[_Row]:
     if separator == _SPACES:
         text = re.sub(r"[^\S\n]", " ", text)
     # A comment's quotation mark must not open a cell.
-    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    text = re.sub(rf"(?m)^[ \t]*{_COMMENT}.*", "", text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
     try:
@@ -115,7 +122,7 @@ def _split(text: str, separator: str) -> list[_Row]:
     headed = separator != _SPACES and any(map(_is_header, rows))
     for _, cells in rows:
         for i, cell in enumerate(cells):
-            if comment := re.search(r"(^|\s)#" if i else "^#", cell):
+            if comment := re.search(rf"(^|\s){_COMMENT}" if i else f"^{_COMMENT}", cell):
                 cells[i:] = [cell[: comment.start()].strip(), *(cells[i + 1 :] if headed and i else ())]
                 if not (headed and i):
                     break
@@ -134,6 +141,10 @@ def _fit(rows: list[_Row]) -> tuple[int, bool]:
 
 def _has_bounds(row: _Row) -> bool:
     return len(row.cells) >= 3 and sum(bool(readings(cell)) for cell in row.cells) >= 2
+
+
+def _is_entry(row: _Row) -> bool:
+    return len(row.cells) >= 3 and all(map(readings, row.cells[1:3]))
 
 
 def _says(pattern: str, cell: str) -> bool:
@@ -188,6 +199,20 @@ def _body(rows: list[_Row], header: _Row | None) -> list[_Row]:
     return []
 
 
+def _is_units(row: _Row, columns: dict[str, int]) -> bool:
+    """Whether this is a second row of the header, with neither a name nor a number."""
+    nameless = columns["name"] < len(row.cells) and not row.cells[columns["name"]]
+    return nameless and not any(map(readings, row.cells))
+
+
+def _is_total(name: str, cells: dict[str, str], numerals: Numerals, above: dict[str, Parameter]) -> bool:
+    """Whether this row holds a spreadsheet's column sums."""
+    if len(above) < 2 or not _says("(grand)?totals?|sum", name):
+        return False
+    sums = {end: sum(getattr(parameter, end) for parameter in above.values()) for end in ("low", "high")}
+    return all(math.isclose(numerals.read(cells[end]), total, rel_tol=1e-3) for end, total in sums.items())
+
+
 def _check_layout(row: _Row, header: _Row | None, body: list[_Row]) -> None:
     width = len(header.cells) if header else len(_SALIB_COLUMNS)
     if len(row.cells) > width:
@@ -210,6 +235,8 @@ def _check_layout(row: _Row, header: _Row | None, body: list[_Row]) -> None:
 def _name(cell: str) -> str:
     if not cell:
         raise ValueError("the name is missing")
+    if cell.startswith("#"):
+        raise ValueError(f"the name is the spreadsheet's error {cell:.80}")
     if UNDECODED in cell:
         raise ValueError(f"the name {cell!r:.80} {SAVE_AS_UTF8}")
     return cell

@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -58,6 +58,15 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+class Outline(NamedTuple):
+    """What a model says of itself, from which a first study file is written."""
+
+    values: dict[str, Any]
+    """The inputs worth varying, each with its usual value or None."""
+    keys: dict[str, Any]
+    """Keys for `[simulator]`."""
+
+
 class ExternalBackend(Backend):
     """A model with named outputs, some of whose inputs can be held fixed."""
 
@@ -70,6 +79,9 @@ class ExternalBackend(Backend):
     def inputs(self) -> Collection[str] | None:
         """The names that can be set, if the model can tell."""
         return None
+
+    def outline(self) -> Outline:
+        return Outline({}, {})
 
     def fingerprint(self) -> dict[str, str]:
         keys = self.model_dump(mode="json", exclude=self._not_the_model, exclude_defaults=True)

@@ -1,0 +1,130 @@
+"""A first study file for a model, from what the model says of itself."""
+
+import inspect
+import json
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hint_adaptive.errors import HintError, SimulatorError, SpecError
+from hint_adaptive.simulators import Backend, PythonBackend, parse_backend, targets
+from hint_adaptive.simulators.external import ExternalBackend, Outline
+from hint_adaptive.spec import Study
+
+_MOST_OUTPUTS = 10
+_KIND_OF_FILE = {".xml": "sbml", ".sbml": "sbml", ".fmu": "fmu"}
+_REMARKS = {
+    "target": "a function, or a class that is built once in each worker",
+    "command": "a parameters file and a results file are appended",
+    "format": 'or "dakota"',
+    "end_time": "check this: it is in the model's unit of time",
+    "outputs": "the first is ranked by default",
+}
+_SETTINGS = """\
+budget = {budget}  # evaluations of every kind; raise it later to carry on
+seed = 0
+# workers = 4  # by default, one for each core
+# timeout = 60  # seconds for one evaluation
+"""
+_FORMS = """\
+# Each range below is a guess: set it to the range that you want to explore. The forms are:
+#   a = [0, 1]
+#   k = { low = 1e-3, high = 1e2, log = true }
+#   n = { low = 1, high = 5, integer = true }
+#   solver = { choices = ["euler", "rk4"] }
+"""
+
+
+def draft_study(model: Sequence[str], path: Path, table: Path | None = None) -> str:
+    """The text of the study file at `path`. `model` is a target, a model file, a URL or a command."""
+    folder = path.absolute().parent
+    keys = _simulator(model, folder)
+    outline = _outline(parse_backend(keys, folder))
+    keys |= outline.keys
+    if "outputs" in keys:
+        keys["outputs"] = keys["outputs"][:_MOST_OUTPUTS]
+    name = folder.name if path.stem == "study" and folder.name else path.stem
+    lines = [
+        "# Try it with `hint-adaptive check`, then start it with `hint-adaptive run`.",
+        "# Paths are relative to this file.",
+        f"name = {_toml(name)}",
+        _SETTINGS.format(budget=Study.model_fields["budget"].default),
+        *([f"parameters = {_toml(_relative(table, folder))}\n"] if table else []),
+        "[simulator]",
+        *(
+            f"{key} = {_toml(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
+            for key, value in keys.items()
+        ),
+    ]
+    if not table:
+        values = outline.values or dict.fromkeys("ab")
+        lines += [f"\n{_FORMS}[parameters]", *(_parameter(name, value) for name, value in values.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _simulator(model: Sequence[str], folder: Path) -> dict[str, Any]:
+    first = model[0]
+    place, _, name = first.rpartition(":")
+    if len(model) == 1:
+        if re.match("https?://", first):
+            return {"kind": "umbridge", "url": first}
+        if kind := _KIND_OF_FILE.get(Path(first).suffix.lower()):
+            # The model's own outline replaces these outputs.
+            return {"kind": kind, "path": _relative(first, folder), "end_time": 10.0, "outputs": ["time"]}
+        if place:
+            place = _relative(place, folder) if place.endswith(".py") else place
+            return {"kind": "python", "target": f"{place}:{name}"}
+        if first.endswith(".py") and not os.access(first, os.X_OK):
+            raise SpecError(
+                f"name the function, as in {first}:simulate, or the program, as in: python {first}"
+            )
+    command = [_relative(word, folder) if os.path.isfile(word) else word for word in model]  # noqa: PTH113
+    return {"kind": "command", "command": command, "format": "json"}
+
+
+def _relative(path: str | Path, folder: Path) -> str:
+    return str(path) if Path(path).is_absolute() else os.path.relpath(path, folder.resolve())
+
+
+def _outline(backend: Backend) -> Outline:
+    if isinstance(backend, ExternalBackend):
+        return backend.outline()
+    assert isinstance(backend, PythonBackend)
+    try:
+        with targets.loaded(backend.target, backend.sources) as model:
+            is_class = inspect.isclass(model)
+            arguments = list(inspect.signature(model.__call__ if is_class else model).parameters.values())
+    except HintError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SimulatorError(f"{targets.title(backend.target)} cannot be loaded: {error!r}") from error
+    values = {
+        argument.name: None if argument.default is argument.empty else argument.default
+        for argument in arguments[is_class:]
+        if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY)
+        and argument.name != "seed"
+        and (argument.default is argument.empty or isinstance(argument.default, int | float))
+    }
+    return Outline(values, {})
+
+
+def _parameter(name: str, usual: Any) -> str:
+    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
+    if usual is None or not math.isfinite(usual):
+        return f"{key} = [0, 1]"
+    if isinstance(usual, bool):
+        return f"{key} = {{ choices = [false, true] }}"
+    low, high = sorted([usual / 2, usual * 2]) if usual else (0, 1)
+    if isinstance(usual, int):
+        bounds = f"{{ low = {math.floor(low) or abs(usual)}, high = {math.ceil(high)}, integer = true }}"
+    else:
+        bounds = f"[{low:.3g}, {high:.3g}]"
+    return f"{key} = {bounds}  # the model's own value is {usual:g}"
+
+
+def _toml(value: Any) -> str:
+    """TOML writes strings, numbers and lists as JSON does."""
+    return json.dumps(value, ensure_ascii=False)

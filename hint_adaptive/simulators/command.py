@@ -1,0 +1,159 @@
+"""The `command` kind: any program that reads a parameters file and writes a results file."""
+
+# Unlike Path's tests, os.path's take any text, such as a whole script after -c.
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH117
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator
+
+from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.simulators import exchange
+from hint_adaptive.simulators.base import Simulator
+from hint_adaptive.simulators.external import ExternalBackend
+from hint_adaptive.simulators.supervisor import Supervisor
+
+MAX_RESULTS_BYTES = 256 * 2**20
+
+
+class CommandBackend(ExternalBackend):
+    kind: Literal["command"] = "command"
+    command: tuple[str, ...] = Field(min_length=1, description="The two files' names are appended to it.")
+    format: exchange.Format = "json"
+    copy_files: tuple[Path, ...] = Field((), description="Files and folders to copy into each run's folder.")
+
+    _not_the_model = ExternalBackend._not_the_model | {"command", "copy_files"}
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _argument_list(cls, raw: Any) -> Any:
+        if not isinstance(raw, list | tuple):
+            raise ValueError(
+                f'must be a list such as ["./model", "--fast"], not {raw!r:.80}; no shell is used'
+            )
+        if any("\0" in str(word) for word in raw):
+            raise ValueError("must not hold a null character")
+        return [str(word) if type(word) in (int, float) or isinstance(word, Path) else word for word in raw]
+
+    def resolved(self, folder: Path) -> Self:
+        """Runs happen in other folders, so each argument that names a file becomes an absolute path."""
+        program, *arguments = self.command
+        copied = tuple((folder / path.expanduser()).absolute() for path in self.copy_files)
+        if missing := [path for path in copied if not path.exists()]:
+            raise SpecError(f"{missing[0]}, in copy_files, does not exist")
+        local = {path.name for path in copied}
+        command = [_program(program, folder)]
+        command += [word if word in local else _argument(word, folder) for word in arguments]
+        return self.model_copy(update={"command": tuple(command), "copy_files": copied})
+
+    def files(self) -> list[Path]:
+        named = [Path(path) for _, path in map(_split, self.command) if os.path.isabs(path)]
+        copied = [file for path in self.copy_files for file in (path, *sorted(path.rglob("*")))]
+        return [path for path in named + copied if os.path.isfile(path)]
+
+    def fingerprint(self) -> dict[str, str]:
+        words = [
+            option + Path(path).name if path.startswith("/") and os.path.exists(path) else option + path
+            for option, path in map(_split, self.command)
+        ]
+        labels = super().fingerprint() | {"the command": json.dumps(words)}
+        files = self.files()
+        if len({path.name for path in files}) < len(files):
+            # Files of one name share a label, under which only the last would count.
+            digests = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)
+            labels["the content of the program's files"] = hashlib.sha256(digests).hexdigest()[:12]
+        return labels
+
+    def build(self, parameters: Sequence[str]) -> Simulator:
+        fixed = self._held(parameters)
+        if not shutil.which(self.command[0]):
+            raise SimulatorError(f"the program {self.command[0]} is not on this worker's machine")
+        names = [*parameters, *fixed, *self.outputs]
+        if self.format != "json" and (spaced := [name for name in names if len(name.split()) > 1]):
+            raise SimulatorError(f"Dakota's format cannot hold a name with a space, such as {spaced[0]!r}")
+        return _Program(self, fixed)
+
+
+def _program(name: str, folder: Path) -> str:
+    path = (folder / os.path.expanduser(name)).absolute()
+    if found := shutil.which(path) or ("/" not in name and shutil.which(name)):
+        return str(Path(found).absolute())
+    if os.path.isfile(path):
+        raise SpecError(f"{path} is not executable; run chmod +x on it, or put its interpreter before it")
+    where = (
+        f"{path} does not exist" if "/" in name else f"{name!r:.200} is neither in {folder} nor on the PATH"
+    )
+    advice = "; give each argument as an item of its own" if " " in name else ""
+    raise SpecError(f"the program {where}{advice}")
+
+
+def _split(word: str) -> tuple[str, str]:
+    """`--mesh=wing.msh` as its option and its value."""
+    option = re.match(r"--?[\w-]+=", word)
+    return (option[0], word[option.end() :]) if option else ("", word)
+
+
+def _argument(word: str, folder: Path) -> str:
+    option, value = _split(word)
+    path = (folder / value).absolute()
+    if os.path.isfile(path) or ("/" in value and os.path.isdir(path)):
+        return f"{option}{path}"
+    if not option and re.fullmatch(r"[\w./ -]+\.(py|sh|jl|R|pl|rb|js|jar)", value):
+        raise SpecError(f"the script {path} does not exist")
+    return word
+
+
+class _Program(Simulator):
+    def __init__(self, backend: CommandBackend, fixed: dict[str, Any]) -> None:
+        self._backend = backend
+        self._fixed = fixed
+        self._supervisor = Supervisor()
+        self._names = ("params.json", "results.json")
+        self._environment = {}
+        if backend.format != "json":
+            self._names = ("params.in", "results.out")
+            # Under Dakota, a driver finds the programs beside it and those copied into the run's folder.
+            usual = os.get_exec_path()
+            beside = [str(Path(word).parent) for word in backend.command if word.startswith("/")]
+            folders = [".", *(folder for folder in beside if folder not in usual), *usual]
+            self._environment["PATH"] = os.pathsep.join(folders)
+
+    def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        if self._supervisor.closed:
+            self._supervisor = Supervisor()
+        backend = self._backend
+        with tempfile.TemporaryDirectory(dir=self._supervisor.folder, ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            for path in backend.copy_files:
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
+            parameters, results = (folder / name for name in self._names)
+            text = exchange.write_parameters(backend.format, {**point, **self._fixed}, seed, backend.outputs)
+            parameters.write_text(text, encoding="utf-8")
+            environment = self._environment | {"HINT_ADAPTIVE_SEED": str(seed), "PWD": name}
+            code = self._supervisor.run([*backend.command, *self._names], folder, environment)
+            if code < 0:
+                raise self._failure(f"was killed by signal {-code} ({signal.strsignal(-code)})")
+            if code:
+                raise self._failure(f"ended with exit code {code}")
+            if not results.is_file():
+                raise self._failure("did not write the results file, which its last argument names")
+            if results.stat().st_size > MAX_RESULTS_BYTES:
+                raise self._failure(f"wrote more than the limit of {MAX_RESULTS_BYTES >> 20} MB of results")
+            text = results.read_text(encoding="utf-8-sig", errors="replace")
+        return exchange.read_results(backend.format, text, backend.outputs)
+
+    def _failure(self, what: str) -> SimulatorError:
+        words = self._supervisor.last_words()
+        return SimulatorError(f"{' '.join(self._backend.command):.500} {what}{f': {words}' if words else ''}")
+
+    def close(self) -> None:
+        self._supervisor.close()

@@ -1,0 +1,157 @@
+"""The `fmu` kind: a Functional Mock-up Unit, run by FMPy."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators.base import Simulator
+from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
+from hint_adaptive.simulators.supervisor import Supervisor
+
+_WARNING = 1
+"""FMI's status for a warning; those above it are errors."""
+
+
+class FmuBackend(TimeCourseBackend):
+    kind: Literal["fmu"] = "fmu"
+    seed_key: str | None = Field(None, description="The variable that gets each run's seed.")
+
+    def inputs(self) -> list[str]:
+        return _settable(self._describe())
+
+    def outline(self) -> Outline:
+        description = self._describe()
+        variables = [v for v in description.modelVariables if v.type != "String" and not v.dimensions]
+        keys: dict[str, Any] = {"outputs": [v.name for v in variables if v.causality == "output"]}
+        if description.defaultExperiment and description.defaultExperiment.stopTime:
+            keys["end_time"] = float(description.defaultExperiment.stopTime)
+        readers = {"Boolean": lambda start: start in ("true", "1"), "Real": float}
+        readers |= {"Float32": float, "Float64": float}
+        values = {
+            v.name: v.start and readers.get(v.type, int)(v.start)
+            for v in variables
+            if v.causality in ("parameter", "input")
+        }
+        return Outline(values, keys)
+
+    def build(self, parameters: Sequence[str]) -> Simulator:
+        fixed, description, owner = self._held(parameters), self._describe(), self.path.name
+        names = [*parameters, *fixed, *filter(None, [self.seed_key])]
+        require(owner, "settable variable", names, _settable(description))
+        numeric = [v.name for v in description.modelVariables if v.type != "String" and not v.dimensions]
+        require(owner, "numeric variable", self.outputs, numeric)
+        return _Unit(self, description, fixed)
+
+    def _describe(self) -> Any:
+        fmpy = import_extra("fmpy", "fmu")
+        try:
+            # Many exporters write descriptions that are not strictly valid, and run well.
+            description = fmpy.read_model_description(self.path, validate=False)
+            platforms = fmpy.supported_platforms(self.path)
+        except Exception as error:
+            raise SimulatorError(f"{self.path} cannot be read as an FMU: {error}") from None
+        if fmpy.platform not in platforms:
+            raise SimulatorError(
+                f"{self.path} has no binary for {fmpy.platform}, only: {', '.join(platforms)}"
+            )
+        return description
+
+
+def _settable(description: Any) -> list[str]:
+    return [
+        variable.name
+        for variable in description.modelVariables
+        if variable.variability != "constant"
+        and (variable.start is not None or variable.causality in ("parameter", "input"))
+    ]
+
+
+class _Unit(Simulator):
+    """Unpacks and loads the FMU once, and makes a fresh instance for each run."""
+
+    def __init__(self, backend: FmuBackend, description: Any, fixed: dict[str, Any]) -> None:
+        self._fmpy = import_extra("fmpy", "fmu")
+        self._backend, self._description, self._fixed = backend, description, fixed
+        self._whole = {v.name for v in description.modelVariables if "Int" in v.type or "Enum" in v.type}
+        self._complaint = ""
+        self._logging = False
+        experiment = description.defaultExperiment
+        self._start = float(experiment.startTime or 0) if experiment else 0.0
+        if backend.end_time <= self._start:
+            raise SimulatorError(f"end_time must be after the FMU's start time, {self._start:g}")
+        self._times = np.linspace(self._start, backend.end_time, backend.samples)
+        # A co-simulation's result depends on its steps, so they are no longer than its author asked.
+        interval = self._times[1] - self._times[0]
+        asked = description.coSimulation and (
+            description.coSimulation.fixedInternalStepSize or (experiment and experiment.stepSize)
+        )
+        self._interval = interval / (math.ceil(interval / float(asked) - 1e-9) if asked else 1)
+        if asked and description.coSimulation.fixedInternalStepSize:
+            self._interval = float(asked)
+        self._scratch = Supervisor()
+        try:
+            self._folder = self._fmpy.extract(backend.path, self._scratch.folder / "fmu")
+            self._instantiate().freeInstance()
+        except Exception as error:
+            self.close()
+            raise SimulatorError(f"{backend.path} cannot be started: {error} {self._complaint}") from None
+
+    def _instantiate(self) -> Any:
+        # FMPy leaves the process in the FMU's folder when a library fails to load.
+        with contextlib.chdir("."):
+            instance = self._fmpy.instantiate_fmu(
+                self._folder, self._description, debug_logging=self._logging, logger=self._log
+            )
+        # Unloading and reloading the library for every run is slow, and crashes some FMUs in the end.
+        instance.freeLibrary = lambda: None
+        return instance
+
+    def _log(self, *arguments: Any) -> None:
+        status, _, message = arguments[-3:]
+        if status > _WARNING and message:
+            self._complaint = message.decode(errors="replace").strip()
+
+    def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        backend = self._backend
+        values = {**point, **self._fixed} | ({backend.seed_key: seed} if backend.seed_key else {})
+        for name in self._whole & values.keys():
+            if values[name] != int(values[name]):
+                raise SimulatorError(f"{name!r} is an integer in the FMU; declare it with integer = true")
+        self._complaint = ""
+        instance = self._instantiate()
+        try:
+            result = self._fmpy.simulate_fmu(
+                self._folder,
+                model_description=self._description,
+                fmu_instance=instance,
+                start_time=self._start,
+                stop_time=backend.end_time,
+                output_interval=self._interval,
+                relative_tolerance=backend.tolerance,
+                record_events=False,
+                start_values=values,
+                output=list(backend.outputs),
+            )
+        except Exception as error:
+            if self._complaint or self._logging:
+                raise SimulatorError(f"{error} {self._complaint}".strip()) from None
+            result = None
+        finally:
+            instance.freeInstance()
+        if result is None:
+            # Some FMUs give a cause only when they log, which is too slow to ask of those that never fail.
+            self._logging = True
+            return self.run(point, seed)
+        # An FMU may end its own run early; its trace then ends with the value at that time.
+        times = self._times[: np.searchsorted(self._times, result["time"][-1] - 1e-6 * self._interval) + 1]
+        return {
+            name: np.interp(times, result["time"], result[name].astype(float)) for name in backend.outputs
+        }
+
+    def close(self) -> None:
+        self._scratch.close()

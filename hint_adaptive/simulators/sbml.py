@@ -1,0 +1,139 @@
+"""The `sbml` kind: a reaction network, integrated by libroadrunner."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+from xml.etree import ElementTree
+
+import numpy as np
+from pydantic import Field
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators.base import Simulator
+from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
+from hint_adaptive.spec import Number
+
+_LOCAL_PARAMETERS = ("localParameter", "parameter")
+
+
+class SbmlBackend(TimeCourseBackend):
+    kind: Literal["sbml"] = "sbml"
+    absolute_tolerance: Number = Field(1e-14, gt=0, le=1e-2, description="Scaled by each initial amount.")
+
+    def inputs(self) -> list[str]:
+        return _settable(self._load())
+
+    def outline(self) -> Outline:
+        runner = self._load()
+        derived = {*runner.getAssignmentRuleIds(), *runner.getInitialAssignmentIds()}
+        changing = list(runner.getRateRuleIds())
+        names = [name for name in runner.model.getGlobalParameterIds() if name not in {*derived, *changing}]
+        outputs = [*runner.model.getFloatingSpeciesIds(), *changing]
+        return Outline({name: runner[name] for name in names}, {"outputs": list(dict.fromkeys(outputs))})
+
+    def build(self, parameters: Sequence[str]) -> Simulator:
+        return _Network(self, self._load(), parameters, self._held(parameters))
+
+    def _load(self) -> Any:
+        roadrunner = import_extra("roadrunner", "sbml")
+        # A failure's cause arrives in its exception; the log would repeat it for every run.
+        roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)
+        try:
+            text = self.path.read_text(encoding="utf-8-sig", errors="replace").lstrip()
+            # roadrunner takes any other text for a path or a URL.
+            if (root := ElementTree.fromstring(text)).tag.rpartition("}")[2] != "sbml":
+                raise ValueError("its root is not <sbml>")
+            # roadrunner crashes when an initial assignment is added before Level 2 Version 2 brought them.
+            if root.get("level") == "1":
+                raise ValueError("it is Level 1; convert it to Level 2 or 3")
+            if (root.get("level"), root.get("version")) == ("2", "1"):
+                text = re.sub(r"""(?<=sbml/level2)(?=["'])""", "/version2", text)
+                text = re.sub(r"""(<sbml\b[^>]*\sversion\s*=\s*["'])1""", r"\g<1>2", text, count=1)
+            runner = roadrunner.RoadRunner(text)
+            if any(root.find(f".//{{*}}kineticLaw//{{*}}{tag}") is not None for tag in _LOCAL_PARAMETERS):
+                runner = roadrunner.RoadRunner(runner.getParamPromotedSBML(text))
+        except (OSError, RuntimeError, ValueError, ElementTree.ParseError) as error:
+            raise SimulatorError(f"{self.path} cannot be loaded as SBML: {_cause(error)}") from None
+        return runner
+
+
+def _cause(error: Exception) -> str:
+    """The message without the C++ function that raised it."""
+    return re.split(r"[;,] (?:In|at) (?:virtual|void|int|double|static) ", str(error))[0].strip()
+
+
+def _species(runner: Any) -> list[str]:
+    return [*runner.model.getFloatingSpeciesIds(), *runner.model.getBoundarySpeciesIds()]
+
+
+def _quantities(runner: Any) -> list[str]:
+    return [*runner.model.getGlobalParameterIds(), *_species(runner), *runner.model.getCompartmentIds()]
+
+
+def _settable(runner: Any) -> list[str]:
+    ruled = set(runner.getAssignmentRuleIds())
+    return [name for name in _quantities(runner) if name not in ruled]
+
+
+class _Network(Simulator):
+    def __init__(
+        self, backend: SbmlBackend, runner: Any, parameters: Sequence[str], fixed: dict[str, Any]
+    ) -> None:
+        names, owner, species = [*parameters, *fixed], backend.path.name, _species(runner)
+        if ruled := [name for name in names if name in runner.getAssignmentRuleIds()]:
+            raise SimulatorError(f"a rule in {owner} sets {ruled[0]!r}; vary what that rule is made of")
+        require(owner, "parameter, species or compartment", names, _settable(runner))
+        readable = [*species, *_quantities(runner), *runner.model.getReactionIds()]
+        require(owner, "id", backend.outputs, dict.fromkeys([*readable, *(f"[{name}]" for name in species)]))
+        # As in SBML's own formulas, a species stands for its concentration unless it is declared an amount.
+        selections = [
+            f"[{name}]" if name in species and not runner.getHasOnlySubstanceUnits(name) else name
+            for name in backend.outputs
+        ]
+        self._keys = {name: f"init({symbol})" for name, symbol in _as_parameters(runner, names).items()}
+        runner.timeCourseSelections = selections
+        runner.integrator.relative_tolerance = backend.tolerance
+        runner.integrator.absolute_tolerance = backend.absolute_tolerance
+        self._backend, self._runner, self._model, self._fixed = backend, runner, runner.model, fixed
+
+    def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        # Set on the model, an initial value costs a microsecond; set on the runner, a compilation.
+        for name, value in {**point, **self._fixed}.items():
+            self._model.setValue(self._keys[name], float(value))
+        self._model.setRandomSeed(seed)
+        try:
+            self._runner.resetAll()
+            traces = np.array(self._runner.simulate(0, self._backend.end_time, self._backend.samples))
+        except RuntimeError as error:
+            raise SimulatorError(_cause(error)) from None
+        return dict(zip(self._backend.outputs, traces.T, strict=True))
+
+
+def _as_parameters(runner: Any, names: Sequence[str]) -> dict[str, str]:
+    """For each name, a plain parameter that gives it its initial value, in place of any assignment."""
+    assigned, plain = set(runner.getInitialAssignmentIds()), set(runner.model.getGlobalParameterIds())
+    symbols = {name: name if name in plain - assigned else f"hint_initial_{name}" for name in names}
+    added = [name for name in names if symbols[name] != name]
+    for name in added:
+        if name in assigned:
+            runner.removeInitialAssignment(name, False)
+        runner.addParameter(symbols[name], 1.0, False)
+        runner.addInitialAssignment(name, symbols[name], False)
+    concentrations = _declared_concentrations(runner, assigned | set(names))
+    for name, formula in concentrations.items():
+        runner.addInitialAssignment(name, formula, False)
+    if added or concentrations:
+        runner.regenerateModel()
+    return symbols
+
+
+def _declared_concentrations(runner: Any, varying: set[str]) -> dict[str, str]:
+    """When a volume changes, roadrunner keeps amounts. These formulas keep concentrations, as SBML asks."""
+    taken = varying | set(runner.getAssignmentRuleIds())
+    return {
+        name: f"{value} * {compartment}" if runner.getHasOnlySubstanceUnits(name) else value
+        for species in ElementTree.fromstring(runner.getSBML()).iterfind("*/{*}listOfSpecies/{*}species")
+        if (value := species.get("initialConcentration"))
+        and (compartment := species.attrib["compartment"]) in varying
+        and (name := species.attrib["id"]) not in taken
+    }

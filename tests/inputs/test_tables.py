@@ -1,0 +1,124 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from hint_adaptive.errors import SpecError
+from hint_adaptive.inputs.tables import read_table
+from hint_adaptive.spec import Parameter
+
+EXPECTED = {"a": Parameter(low=-0.5, high=2), "k": Parameter(low=0.001, high=1500, log=True)}
+PETAB = "parameterId\tparameterName\tparameterScale\tlowerBound\tupperBound\tnominalValue\testimate\n"
+quick = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "table").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "table")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,-0.5,2\nk,0.001,1500,logunif",
+        "a, -0.5, 2, g1, unif\nk, 1e-3, 1500, g2, logunif\n",
+        '# a "remark\na   -.5\t2 # rate, per s\n\n  k 1D-3  1.5E+03 NA LogUnif\n',
+        "a\t\t-0.5\t2\rk\t0.001\t\t1500\t\tlogunif\r",
+        "a;-0,5;2;1\nk;0,001;1500;2;logunif\n",
+        "My model\na,-0.5,2\nk,0.001,1500,,logunif",
+        "\ufeffRanges, 2024;;;\r\n;;;\r\nNAME;Min;Max;Scale\r\na;−0,5;2;\r\n;;;\r\nk;0,001;1 500;Log\r\n",
+        'sep=,\nParameter,Upper bound (SI),Lower bound (SI),log\na,2,"-0,5",FALSE\nk,"1500,0","0,001",TRUE',
+        ',,,,\n,name,low,high,notes,dist\n,a,-0.5,2,"two\nlines",uniform\n,k,0.001,"1,500",#3,log-uniform',
+        "name lower upper scale\n\na -0.5 2 lin\nk 0.001 1500 log10",
+        ",lower,upper,type\n,mV,mV,\na,-0.5,2,real\nk,0.001,1500,log\nTotal,-0.499,1502,",
+        PETAB + "a\tA, 1\tlin\t-0.5\t2\t\t1\nk\tk_{on}\tlog10\t1E-03\t1500\t3\t1.0\n\n",
+    ],
+)
+def test_ordinary_forms_read_the_same(read, text):
+    assert read(text).parameters == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,0,1\nk,5,1,NA,norm", "line 2: 'k': the numbers of a norm distribution are not bounds"),
+        ("a,0,1\nk,1,3,triang", "line 2: 'k': the numbers of a triang"),
+        ("a,0,1\nk,1,3,NA,beta", "line 2: 'k': 'beta' is not a scale"),
+        ("a,0,1\n\nk,2,1", "line 3: 'k' needs low below high"),
+        ("a,0,1\nk,-1,10,logunif", "line 2: 'k' is on a log scale"),
+        ("a,0,1\na,0,2", "line 2: 'a' is listed twice"),
+        ("a,0\nb,0,1\nc,0,1", "line 1: expected a name, a lower and an upper bound"),
+        ("a 0 1\nb,0,1\nc,0,1", "line 1: expected a name"),
+        ("a,#REF!,1\nb,0,1\nc,0,1", "line 1: 'a': '#REF!' is not a number"),
+        ("name,lower,upper\n#N/A,0,1\nb,0,1", "line 2: the name is the spreadsheet's error"),
+        ("name mean sd\na 0 1\nb 0 1", "line 1: expected a name"),
+        ("a,0,1,5\nb,0,2", "line 1: '5' is a third number"),
+        ("a,1,0.5,2.5\nb,1,0.5,2.5", "line 1: '2.5' is a third number"),
+        ("name,lower,upper\na,0,5,1,5", "line 2: 5 cells, but the table has 3 columns"),
+        ("a,0,1\nname,lower,upper\nb,0,1", "line 2: this header must come before the parameter on line 1"),
+        ("name;lower;upper\na;0;1,000", "line 2: 'a': '1,000' could be 1 or 1000"),
+        ("name;lower;upper\na;0;1.500", "line 2: 'a': '1.500' could be 1.5 or 1500"),
+        ("name;lower;upper\na;0,5;1.500", "line 2: 'a': '1.500' could be"),
+        ("name,min,lower,upper\na,0,0,1", "line 1: the columns 'min' and 'lower'"),
+        ("name,lower,upper\na,0,50%", "line 2: 'a': '50%' is not a number"),
+        (PETAB + "a\ta\tlin\t0\t1\t\t0", "line 2: a number is missing"),
+        ("", "lists no parameter"),
+        ("a,0,1\n" * 30_000, "too long"),
+        ("x" * 3_000_000, "too large"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_is_wrong_or_ambiguous_is_refused_by_line(read, text, message):
+    with pytest.raises(SpecError, match=message):
+        read(text)
+
+
+def test_petab_rows_that_are_not_estimated_are_fixed(read):
+    table = read(PETAB + "a\ta\tlin\t0\t1\t\t1\nratio\tr\tlin\t\t\t0.693\t0\n")
+    assert (list(table.parameters), table.fixed, table.petab) == (["a"], {"ratio": 0.693}, True)
+
+
+def test_integers_and_a_parameter_named_total(read):
+    table = read("name,min,max,type\na,0,1,\nn,1,5,Integer\ntotal,0,9,float")
+    assert [p.integer for p in table.parameters.values()] == [False, True, False]
+
+
+def test_other_encodings_matter_only_in_names(read):
+    assert list(read("name,lower,upper,unit\na,0,1,µS", "cp1252").parameters) == ["a"]
+    for encoding in ("cp1252", "utf-16"):
+        with pytest.raises(SpecError, match="save the file as UTF-8"):
+            read("name,lower,upper\nµ,0,1", encoding)
+
+
+@quick
+@given(
+    st.lists(st.floats(-1e9, 1e9), min_size=4, max_size=4, unique=True).map(sorted),
+    st.sampled_from([(",", "."), ("\t", "."), ("  ", "."), (";", "."), (";", ","), ("\t", ",")]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.booleans(),
+)
+def test_any_numbers_read_back_exactly_or_are_called_ambiguous(read, numbers, marks, end, header):
+    separator, decimal = marks
+    cells = [repr(number).replace(".", decimal) for number in numbers]
+    rows = [["name", "lower", "upper"]] * header + [["a", *cells[:2]], ["b", *cells[2:]]]
+    try:
+        table = read(end.join(separator.join(row) for row in rows))
+    except SpecError as error:
+        assert "could be" in str(error)
+    else:
+        assert [x for p in table.parameters.values() for x in (p.low, p.high)] == numbers
+
+
+@quick
+@given(
+    st.lists(st.sampled_from([*'a1.,;\t \n"#-e', "name", "lower", "upper", "estimate", "log"]), max_size=40)
+)
+def test_any_text_gives_parameters_or_a_message(read, pieces):
+    try:
+        table = read("".join(pieces))
+    except SpecError:
+        return
+    assert all(p.low < p.high for p in table.parameters.values())

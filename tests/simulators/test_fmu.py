@@ -1,0 +1,61 @@
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators import parse_backend
+
+KEYS = {"kind": "fmu", "path": "Tank.fmu", "end_time": 10, "samples": 11, "outputs": ["level"]}
+
+
+def test_many_runs_each_start_afresh_and_leave_nothing(tank, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    backend = parse_backend(KEYS | {"fixed": {"rain": 0.25}}, tank)
+    with closing(backend.build(["pressure", "opening"])) as simulator:
+        for pressure, opening in np.random.default_rng(0).random((500, 2)):
+            level = simulator.run({"pressure": pressure, "opening": opening}, 1)["level"]
+            np.testing.assert_allclose(level, np.arange(11) * (opening * pressure**0.5 + 0.25))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_run_says_why_and_the_next_works(tank):
+    with closing(parse_backend(KEYS, tank).build(["pressure"])) as simulator:
+        with pytest.raises(SimulatorError, match="the pressure is negative"):
+            simulator.run({"pressure": -1}, 1)
+        assert simulator.run({"pressure": 4}, 1)["level"][-1] == 10
+
+
+def test_the_seed_can_go_to_a_variable(tank):
+    with closing(parse_backend(KEYS | {"seed_key": "rain"}, tank).build(["pressure"])) as simulator:
+        assert simulator.run({"pressure": 0}, 7)["level"][-1] == 70
+
+
+def test_a_crash_leaves_no_folder(tank, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    code = (
+        "import os, sys; from hint_adaptive.simulators import as_backend\n"
+        f"unit = as_backend({KEYS}).build([]); os._exit(len(os.listdir({str(tmp_path)!r})))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tank, check=False).returncode == 1
+    deadline = time.monotonic() + 30
+    while list(tmp_path.iterdir()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    ("keys", "names", "message"),
+    [
+        ({}, ["presure"], "Did you mean 'pressure'"),
+        ({"outputs": ["levels"]}, [], "Did you mean 'level'"),
+        ({"path": "tank.py"}, [], "cannot be read as an FMU"),
+    ],
+)
+def test_a_mismatch_is_refused_at_build(tank, keys, names, message):
+    with pytest.raises(SimulatorError, match=message):
+        parse_backend(KEYS | keys, tank).build(names)
