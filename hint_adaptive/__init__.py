@@ -1,0 +1,52 @@
+"""Finds where a simulator's parameters interact, in few evaluations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
+
+if TYPE_CHECKING:
+    from hint_adaptive.api import explore, load
+    from hint_adaptive.report import Report
+    from hint_adaptive.simulators import from_array
+    from hint_adaptive.spec import Choice, Integer, Real
+
+__all__ = [
+    "Choice",
+    "HintError",
+    "Integer",
+    "Real",
+    "Report",
+    "SimulatorError",
+    "SpecError",
+    "StoreError",
+    "explore",
+    "from_array",
+    "load",
+]
+
+# Loaded on first use, so that the command line and each worker start without NumPy's and SciPy's wait.
+_HOMES = {
+    "Choice": "spec",
+    "Integer": "spec",
+    "Real": "spec",
+    "Report": "report",
+    "explore": "api",
+    "from_array": "simulators",
+    "load": "api",
+}
+_PACKAGES = ("models", "uoi")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

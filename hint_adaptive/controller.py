@@ -18,6 +18,8 @@ from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.spec import Focus, Study
 from hint_adaptive.workers.base import Runner
 
+Planner = Callable[[Evidence, int, int], Round]
+
 _POLL_SECONDS = 0.1
 _HOPELESS_POINTS = 24
 """This many scattered points that all fail end the study."""
@@ -26,7 +28,10 @@ _HOPELESS_POINTS = 24
 class Controller:
     """Runs one study. `report`, `focus` and `set_budget` may be called from any thread; the rest from one."""
 
-    def __init__(self, study: Study, runner: Runner, journal: Journal | None = None) -> None:
+    def __init__(
+        self, study: Study, runner: Runner, journal: Journal | None = None, planner: Planner = plan
+    ) -> None:
+        self._planner = planner
         self._runner = runner
         self._journal = journal
         self._ledger = Ledger(study)
@@ -114,7 +119,7 @@ class Controller:
     def run_stencils(self, pair: int, centres: Floats, step: float) -> tuple[Ints, Evidence]:
         """As `run_points`, for a pair's stencils around unit centres. Returns their (n, 4) rows."""
         draft = Draft(self._ledger.evidence())
-        cores = draft.cores(*draft.space.stencils_at(centres, step), step)
+        cores = draft.cores(*draft.space.stencils_at(centres, step, pair), step)
         return self._run_now(draft, draft.stencils(cores, np.array([pair]), Role.EXPLAIN))
 
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
@@ -145,7 +150,7 @@ class Controller:
             self._freeze(horizon, final=False)
             with self._lock:
                 evidence = self._ledger.evidence(horizon)
-            planned = plan(evidence, room, self._runner.width)
+            planned = self._planner(evidence, room, self._runner.width)
             if len(planned.rows.core) or len(planned.quads.rows):
                 self._waiting = np.concatenate([self._waiting, self._open(planned)])
                 return True

@@ -18,6 +18,19 @@ Order = Literal["local", "global"]
 Bounds = dict[str, tuple[Value, Value]]
 
 
+def in_words(bounds: Bounds) -> str:
+    def show(value: object) -> str:
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    parts = []
+    for name, (low, high) in bounds.items():
+        ends = [show(low), show(high)]
+        if ends[0] == ends[1] and low != high:
+            ends = [f"{low:.8g}", f"{high:.8g}"]
+        parts.append(f"{name} = {ends[0]}" if low == high else f"{name} {ends[0]} to {ends[1]}")
+    return ", ".join(parts)
+
+
 class Region(Frozen):
     bounds: Bounds = Field(description="The pair's two parameters, then any other that confines the region.")
     strength: float = Field(description="The largest magnitude of the map in the region, in SD units.")
@@ -29,7 +42,9 @@ class Peak(Frozen):
 
     point: dict[str, Value] = Field(description="The corner where both parameters of the pair are lower.")
     stepped: dict[str, Value] = Field(description="The higher values of the pair's two parameters.")
-    outputs: tuple[float, float, float, float] = Field(description="With neither, the first, the second, both.")
+    outputs: tuple[float, float, float, float] = Field(
+        description="With neither, the first, the second, both."
+    )
     additive: float = Field(description="What the fourth output would be if the two effects added.")
     derivative: float = Field(description="The mixed derivative, in output units per (range x range).")
     rows: tuple[int, int, int, int] = Field(description="The rows of the four outputs in the study's data.")

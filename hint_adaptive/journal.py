@@ -58,7 +58,9 @@ class Journal:
             stored, stored_fingerprint = _header(self._db, self.path)
             # Until a run has succeeded there is nothing to mix up, and the user is likely mending the model.
             if self._db.execute("SELECT 1 FROM records WHERE kind = 'results' LIMIT 1").fetchone():
-                _refuse_other(self.path, stored.identity() | stored_fingerprint, study.identity() | fingerprint)
+                _refuse_other(
+                    self.path, stored.identity() | stored_fingerprint, study.identity() | fingerprint
+                )
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
         with self._db:
@@ -70,7 +72,9 @@ class Journal:
                 "DELETE FROM records WHERE NOT EXISTS (SELECT 1 FROM records WHERE kind = 'results')"
             )
             self._db.execute("DELETE FROM study")
-            self._db.execute("INSERT INTO study VALUES (?, ?)", (study.model_dump_json(), json.dumps(fingerprint)))
+            self._db.execute(
+                "INSERT INTO study VALUES (?, ?)", (study.model_dump_json(), json.dumps(fingerprint))
+            )
 
     def replay(self) -> Iterator[Record]:
         with _explained(self.path):
@@ -139,7 +143,9 @@ def _encode(record: Record) -> tuple[str, str, bytes]:
     if isinstance(record, Round):
         kind, facts = "round", {}
         arrays = {
-            f"{type(table).__name__}.{name}": array for table in record for name, array in table._asdict().items()
+            f"{type(table).__name__}.{name}": array
+            for table in record
+            for name, array in table._asdict().items()
         }
     elif isinstance(record, Results):
         kind = "results" if len(record.failures) < len(record.runs) else "failures"

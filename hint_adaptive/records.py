@@ -44,6 +44,8 @@ class Role(IntEnum):
     EXPLAIN = 12
     FILL = 13
     LINK = 14
+    SLICE = 15
+    NESTED = 16
 
 
 class Cores(NamedTuple):

@@ -53,7 +53,9 @@ class Axis:
                 raise SpecError(f"{self.name!r} is one of {list(self.choices)}, not {value!r}")
             return self.choices.index(value) / self.high
         if isinstance(value, str) or not self.low <= value <= self.high:
-            raise SpecError(f"{self.name!r} runs from {self.low:g} to {self.high:g}, so it cannot be {value!r}")
+            raise SpecError(
+                f"{self.name!r} runs from {self.low:g} to {self.high:g}, so it cannot be {value!r}"
+            )
         return float(self.unit(np.array(float(value))))
 
     def level(self, draw: Floats, spare: float = 0) -> Floats:
@@ -134,7 +136,11 @@ class Space:
             lower[:, k], upper[:, k] = self.axes[k].span(draws[:, k], step)
         return lower, upper
 
-    def stencils_at(self, centres: Floats, step: float) -> tuple[Floats, Floats]:
-        """Lower and upper corners of the cores nearest to the given centres."""
+    def stencils_at(self, centres: Floats, step: float, pair: int | None = None) -> tuple[Floats, Floats]:
+        """Corners of the cores nearest to the given centres. With `pair`, the other parameters stay there."""
         draws = (centres - step / 2) / max(1 - step, 1e-9)
-        return self.stencils(np.where(self.discrete, centres, draws), step)
+        lower, upper = self.stencils(np.where(self.discrete, centres, draws), step)
+        if pair is not None:
+            others = np.delete(np.arange(self.size), self.pairs[pair])
+            lower[:, others] = upper[:, others] = self.snap(centres)[:, others]
+        return lower, upper

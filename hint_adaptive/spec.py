@@ -175,7 +175,9 @@ class Study(Frozen):
     def _explorable(cls, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
         for name, parameter in parameters.items():
             if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
-                raise ValueError(f"{name!r:.80} must be a name of 1 to {MAX_NAME_LENGTH} printable characters")
+                raise ValueError(
+                    f"{name!r:.80} must be a name of 1 to {MAX_NAME_LENGTH} printable characters"
+                )
             if name == "seed":
                 raise ValueError("'seed' is kept for the random seed; give the parameter another name")
             if fault := parameter.fault():

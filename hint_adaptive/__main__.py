@@ -1,0 +1,3 @@
+from hint_adaptive.cli import main
+
+main()

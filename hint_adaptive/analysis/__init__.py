@@ -1,0 +1,16 @@
+"""Pure functions of the evidence: differences, maps, scores and verdicts. Nothing here calls a simulator."""
+
+from hint_adaptive.analysis.adaptive import Adaptive
+from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.estimate import Estimate
+from hint_adaptive.analysis.published import Published
+from hint_adaptive.analysis.ranking import Ranking
+from hint_adaptive.evidence import Evidence
+
+__all__ = ["Adaptive", "Differences", "Estimate", "Ranking", "estimate"]
+
+
+def estimate(evidence: Evidence, output: str) -> Estimate:
+    """By the estimator of the study's strategy."""
+    differences = Differences(evidence, output)
+    return Published(differences) if evidence.study.strategy == "paper" else Adaptive(differences)

@@ -1,0 +1,174 @@
+"""The adaptive estimator. Every mean is over the uniform distribution, wherever the samples lie."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hint_adaptive.analysis import samples, slices, steps, verdicts
+from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.estimate import Estimate, Scores
+from hint_adaptive.analysis.fitted import Fitted
+from hint_adaptive.analysis.samples import Means, Samples
+from hint_adaptive.analysis.slices import Slice
+from hint_adaptive.analysis.smoothing import smooth
+from hint_adaptive.findings import CELLS
+from hint_adaptive.records import Bools, Floats, Ints, Role
+
+_SIGNIFICANT = 3.2
+_MOST_SLICES = 40
+
+
+class Adaptive(Estimate):
+    def __init__(self, differences: Differences, hidden: int = 48) -> None:
+        """A fit's map averages `hidden` values of the other parameters; planning makes do with fewer."""
+        super().__init__(differences)
+        self._hidden = hidden
+
+    @cached_property
+    def wanted_step(self) -> steps.Step:
+        return steps.choose(self.differences)
+
+    @cached_property
+    def step(self) -> steps.Step:
+        """The wanted step, once enough has been measured there."""
+        d, wanted = self.differences, self.wanted_step
+        if not d.noisy and not wanted.rough and self.slices:
+            return wanted
+        rows = d.evidence.rows
+        surveyed = np.isin(rows.role, (Role.SCREEN, Role.SURVEY, Role.FACTORIAL)) & np.isfinite(d.values)
+        sizes, counts = np.unique(d.evidence.cores.step[rows.core[surveyed]], return_counts=True)
+        if not len(sizes) or counts[sizes == wanted.size].sum() > min(counts.max() / 8, 100):
+            return wanted
+        return steps.Step(float(sizes[counts.argmax()]), f"the budget has not yet paid for {wanted.size}")
+
+    @cached_property
+    def _raw_samples(self) -> Samples:
+        return samples.gather(self.differences, self.step.size)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return samples.denoised(self._raw_samples, len(self.space.pairs))
+
+    @cached_property
+    def means(self) -> Means:
+        return samples.means(self.samples, len(self.space.pairs))
+
+    @cached_property
+    def witnesses(self) -> Ints:
+        """By pair, its clear stencil of the largest difference; -1 for none. Under noise, one not yet tried."""
+        d = self.differences
+        among = d.clear.copy()
+        if d.noisy:
+            sought = d.quads.role == Role.VERDICT
+            among[d.quads.parent[sought & (d.quads.parent >= 0)]] = False
+            among &= ~sought
+        return d.strongest(among, np.abs(d.value) / (d.floor + 1e-300) if d.noisy else np.abs(d.value))
+
+    @cached_property
+    def significance(self) -> Floats:
+        """By pair, the mean H of a stochastic output at its widest step, in standard errors."""
+        d = self.differences
+        step = steps.LADDER[-1] if self.study.step == "auto" else self.study.step
+        raw = self._raw_samples if step == self.step.size else samples.gather(d, step)
+        means = samples.means(raw, len(self.space.pairs))
+        return np.asarray(np.abs(means.signed) / (means.signed_error + 1e-300))
+
+    @cached_property
+    def seen(self) -> Bools:
+        d = self.differences
+        if not d.noisy:
+            return self.witnesses >= 0
+        seen = (self.witnesses >= 0) | (self.significance > _SIGNIFICANT)
+        for pair in verdicts.tried(d):
+            seen[pair] |= verdicts.NoisyCase(d, pair).open
+        return seen
+
+    @cached_property
+    def confirmed(self) -> Bools:
+        return verdicts.confirmed(self.differences)
+
+    @cached_property
+    def adjacent(self) -> Bools:
+        """The graph of the pairs seen to interact."""
+        return np.asarray(self.seen[self.space.pair_index] & (self.space.pair_index >= 0))
+
+    @cached_property
+    def slices(self) -> list[Slice]:
+        d = self.differences
+        if d.noisy:
+            return []
+        served = slices.neighbourhoods(
+            self.adjacent, slices.SMALL if self.wanted_step.rough else slices.LARGEST
+        )
+        if len(served) > _MOST_SLICES:
+            return []
+        return [Slice(d, axes, pairs) for axes, pairs in served.items()]
+
+    @cached_property
+    def fits(self) -> dict[int, Fitted]:
+        """Every pair that has a slice, trusted or not."""
+        return {
+            pair: Fitted(part, pair, self.step.size, self.samples.of(pair), self._hidden)
+            for part in self.slices
+            for pair in part.pairs
+        }
+
+    @cached_property
+    def fitted(self) -> dict[int, Fitted]:
+        return {pair: fit for pair, fit in self.fits.items() if fit.trusted}
+
+    @cached_property
+    def scores(self) -> Scores:
+        d = self.differences
+        magnitude, signed, low, high = (column.copy() for column in self.means.scores())
+        for pair, fit in self.fitted.items():
+            magnitude[pair], signed[pair] = fit.means[:2]
+            low[pair], high[pair] = max(magnitude[pair] - fit.reach, 0), magnitude[pair] + fit.reach
+        if d.noisy:
+            raw = samples.means(self._raw_samples, len(magnitude))
+            low = np.where(self.seen, low, 0)
+            high = np.maximum(high, np.abs(raw.signed) + 2 * raw.signed_error)
+        else:
+            # One difference is the integral of H over its stencil, so it stands in until a sample meets the feature.
+            missed = np.flatnonzero(self.seen & (magnitude == 0))
+            witness = self.witnesses[missed]
+            signed[missed] = d.value[witness] * np.sign(d.area(witness))
+            magnitude[missed], high[missed] = np.abs(signed[missed]), np.inf
+            high[~self.seen] = self._floor if d.known.any() else np.inf
+        return Scores(magnitude, signed, low, high)
+
+    @cached_property
+    def _floor(self) -> float:
+        """The H that noise alone could show."""
+        d = self.differences
+        if d.noisy:
+            variance = self.samples.variance
+            return float(np.sqrt(np.median(variance))) if len(variance) else 0.0
+        return float(np.median(d.floor[d.known])) / self.step.size**2 if d.known.any() else 0.0
+
+    @cached_property
+    def sd(self) -> float:
+        square = self.means.square.copy()
+        for pair, fit in self.fitted.items():
+            square[pair] = fit.means[2]
+        return max(float(np.sqrt(square.mean())), self._floor / 4) or 1.0
+
+    @cached_property
+    def ceilings(self) -> Floats:
+        ceilings = self.samples.largest(len(self.space.pairs))
+        ceilings[list(self.fitted)] = np.inf
+        return ceilings
+
+    def _draw(self, pair: int) -> Floats:
+        if pair in self.fitted:
+            return self.fitted[pair].maps()
+        own = self.samples.of(pair)
+        start = np.array([self.means.magnitude[pair], self.means.signed[pair]])
+        if len(own.pair) < 4 or not own.derivative.any():
+            return np.broadcast_to(start[:, None, None], (2, CELLS, CELLS))
+        return smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
+
+    def spread_points(self, pair: int) -> tuple[Floats, Floats]:
+        if pair in self.fitted:
+            return self.fitted[pair].spread_points()
+        return self.samples.of(pair).spread_points(self.differences)

@@ -1,0 +1,194 @@
+"""From an estimate to the entries of a ranking."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hint_adaptive.analysis import coverage, windows
+from hint_adaptive.analysis.adaptive import Adaptive
+from hint_adaptive.analysis.confinement import confining
+from hint_adaptive.analysis.estimate import Estimate
+from hint_adaptive.analysis.smoothing import cells
+from hint_adaptive.findings import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
+from hint_adaptive.records import Bools, Floats, Ints, Role
+
+_LEADERS = 5
+_FIRM = 0.2
+"""A score that is known to within this share of itself is firm, even in a tie."""
+SETTLED_HIDDEN_SHARE = 0.02
+
+
+def _effect(signed: float, magnitude: float) -> Effect:
+    return "mixed" if abs(signed) < 0.6 * magnitude else "synergy" if signed > 0 else "antagonism"
+
+
+class Ranking:
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate = estimate
+        self.space = estimate.space
+        self.threshold = estimate.study.threshold
+
+    @cached_property
+    def local_scores(self) -> Ints:
+        """(pairs, 3): the score, and what it would be at either end of the global score's interval."""
+        estimate, scores = self.estimate, self.estimate.scores
+        local = np.zeros((len(self.space.pairs), 3), int)
+        doubt = np.clip((scores.high - scores.low) / (2 * scores.magnitude + 1e-300), 0.03, 1)
+        for pair in np.flatnonzero(estimate.seen & (estimate.ceilings > self.threshold * estimate.sd)):
+            thresholds = self.threshold * (1 + doubt[pair]) ** np.array([0, 1, -1])
+            activation = windows.activations(estimate.maps(pair)[0], thresholds[-1])
+            local[pair] = [windows.local_score(activation, threshold) for threshold in thresholds]
+        local[estimate.seen & np.isinf(scores.high), 1:] = 0, CELLS
+        return local
+
+    def order(self, by: Order) -> Ints:
+        estimate = self.estimate
+        # Until it is confirmed, whatever a stochastic output shows may be noise.
+        proven = estimate.confirmed & estimate.differences.noisy
+        if by == "global":
+            return np.lexsort((-estimate.scores.magnitude, ~(proven | self._beyond_noise)))
+        verdict = estimate.seen.astype(int) + estimate.confirmed
+        return np.lexsort((-estimate.scores.magnitude, -verdict, -self.local_scores[:, 0], ~proven))
+
+    @property
+    def _beyond_noise(self) -> Bools:
+        scores = self.estimate.scores
+        return np.asarray(scores.low > scores.magnitude / 2) & self.estimate.differences.noisy
+
+    @cached_property
+    def interactions(self) -> list[Interaction]:
+        """In the order of the pairs."""
+        estimate, scores = self.estimate, self.estimate.scores
+        columns = (*scores, self.local_scores, estimate.seen, estimate.confirmed)
+        peaks = self._peaks()
+        return [
+            Interaction(
+                pair=self.space.pair_names(pair),
+                global_score=magnitude,
+                global_interval=(low, high if high < np.inf else None),
+                local_score=local[0],
+                local_interval=(local[1], local[2]),
+                verdict="confirmed" if confirmed else "undecided" if seen else "not_seen",
+                effect=_effect(signed, magnitude) if seen else None,
+                regions=self._regions(pair) if local[0] else [self._everywhere(pair)] if confirmed else [],
+                peak=peaks.get(pair),
+            )
+            for pair, (magnitude, signed, low, high, local, seen, confirmed) in enumerate(
+                zip(*(column.tolist() for column in columns), strict=True)
+            )
+        ]
+
+    def _peaks(self) -> dict[int, Peak]:
+        d = self.estimate.differences
+        pairs = np.flatnonzero(self.estimate.seen & (self.estimate.peaks >= 0))
+        quads = self.estimate.peaks[pairs]
+        start, end = d.ends(quads)
+        # Reorder the corners so that both steps go upward.
+        rows = np.take_along_axis(
+            d.quads.rows[quads], np.arange(4) ^ ((start > end) @ [1, 2])[:, None], axis=1
+        )
+        lower, upper = (
+            list(
+                zip(
+                    *(column.tolist() for column in self.space.columns(d.evidence.points(corner)).values()),
+                    strict=True,
+                )
+            )
+            for corner in (rows[:, 0], rows[:, 3])
+        )
+        names = self.space.names
+        return {
+            pair: Peak.model_construct(
+                point=dict(zip(names, low, strict=True)),
+                stepped={names[k]: high[k] for k in self.space.pairs[pair]},
+                outputs=tuple(y),
+                additive=y[1] + y[2] - y[0],
+                derivative=derivative,
+                rows=tuple(own),
+            )
+            for pair, low, high, y, derivative, own in zip(
+                pairs.tolist(),
+                lower,
+                upper,
+                d.values[rows].tolist(),
+                d.derivative(quads).tolist(),
+                rows.tolist(),
+                strict=True,
+            )
+        }
+
+    def _everywhere(self, pair: int) -> Region:
+        scores = self.estimate.scores
+        return Region(
+            bounds={self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.space.pairs[pair]},
+            strength=float(self.estimate.maps(pair)[0].max()),
+            effect=_effect(scores.signed[pair], scores.magnitude[pair]),
+        )
+
+    def _regions(self, pair: int) -> list[Region]:
+        magnitude, signed = self.estimate.maps(pair)
+        if magnitude.min() == magnitude.max():
+            return [self._everywhere(pair)]
+        axes = self.space.pairs[pair]
+        points, size = self.estimate.spread_points(pair)
+        regions = []
+        for spot in windows.hot_spots(magnitude, self.threshold):
+            bounds = {
+                self.space.names[k]: self.space.bounds(k, along.min() / CELLS, (along.max() + 1) / CELLS)
+                for k, along in zip(axes, np.nonzero(spot), strict=True)
+            }
+            inside = spot.ravel()[cells(points[:, axes])]
+            if inside.any():
+                hot = size[inside] > 0.1 * np.quantile(size[inside], 0.98)
+                bounds = bounds | confining(self.space, points[inside], hot) | bounds
+            effect = _effect(signed[spot].sum(), magnitude[spot].sum())
+            regions.append(Region(bounds=bounds, strength=magnitude[spot].max(), effect=effect))
+        return regions
+
+    @cached_property
+    def hidden_share(self) -> float:
+        """For the least scouted pair."""
+        d = self.estimate.differences
+        looks: Floats = coverage.looks(d, d.known)
+        for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
+            filled = np.isfinite(part.values) & (d.evidence.rows.role[part.rows] != Role.SLICE)
+            looks[list(part.pairs)] += filled.sum()
+        return coverage.hidden_share(looks.min())
+
+    @cached_property
+    def settled(self) -> float:
+        """The share of the leading pairs that are confirmed, with a firm global score or a firm place."""
+        estimate, scores = self.estimate, self.estimate.scores
+        order = self.order("global")
+        leaders = order[estimate.seen[order]][:_LEADERS]
+        if not len(leaders):
+            return float(self.hidden_share <= SETTLED_HIDDEN_SHARE)
+        low, high = scores.low[leaders], scores.high[leaders]
+        rivals = ((scores.high >= low[:, None]) & (scores.low <= high[:, None])).sum(axis=1) - 1
+        firm = np.isfinite(high) & ((high - low <= 2 * _FIRM * scores.magnitude[leaders]) | (rivals == 0))
+        return float((firm & estimate.confirmed[leaders]).mean())
+
+    def pilot(self) -> Pilot:
+        found = self.estimate.differences.character
+        remarks = []
+        if found.carries_state:
+            remarks.append(
+                "The simulator seems to carry state from one run to the next: repeats of one point follow "
+                "their order. That is treated as noise; reset the state in each run for a sharper answer."
+            )
+        elif found.honours_seed is False:
+            remarks.append(
+                "The same inputs and seed give different outputs: the simulator takes no `seed`, ignores it or "
+                "keeps state between runs. One that honours its seed needs fewer evaluations."
+            )
+        elif found.honours_seed:
+            remarks.append(
+                "The output is stochastic and honours its seed, which each stencil's corners share."
+            )
+        return Pilot(
+            stochastic=found.stochastic,
+            honours_seed=found.honours_seed,
+            carries_state=found.carries_state,
+            noise=max(found.scatter, found.roughness),
+            remarks=remarks,
+        )

@@ -1,0 +1,99 @@
+"""The choice of one step for all of an output's scores and maps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hint_adaptive.analysis.differences import Differences, groups
+from hint_adaptive.records import Floats, Role
+from hint_adaptive.spec import FINEST_STEP
+
+LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.9)
+ROUGH_STEP = 0.1
+NESTED_PROBES = (6, 16)
+"""Cores probed at nested steps: at first, and if those disagree."""
+_MARGIN = 3
+
+
+class Step(NamedTuple):
+    size: float
+    reason: str
+    wanted_probes: int = 0
+    """How many nested probes the choice should rest on."""
+    rough: bool = False
+
+
+def choose(d: Differences) -> Step:
+    asked = d.evidence.study.step
+    if d.noisy:
+        chosen = _above_randomness(d)
+    else:
+        chosen = _above_floor(d)
+        if chosen.size < ROUGH_STEP:
+            chosen = _agreeing(d, chosen)
+    return chosen if asked == "auto" else chosen._replace(size=asked, reason="it was asked for")
+
+
+def _above_floor(d: Differences) -> Step:
+    """Wide differences tell how large H is, even where the floor hides it from narrow ones."""
+    sizes = [
+        np.quantile(np.abs(d.value[clear]), 0.75) / step**2
+        for step in np.unique(d.step[d.clear])
+        if (clear := d.clear & (d.step == step)).sum() > 1
+    ]
+    if not sizes:
+        return Step(FINEST_STEP, "no difference at any step has yet asked for a wider one")
+    floor = float(np.median(d.floor[d.known]))
+    step = next((step for step in LADDER[:-1] if max(sizes) * step**2 > _MARGIN * floor), LADDER[-1])
+    if step == FINEST_STEP:
+        return Step(step, "its differences clear the noise floor")
+    return Step(step, f"at smaller steps the differences drown in a noise floor of {floor:.2g}")
+
+
+def nested(d: Differences) -> Floats:
+    """H across a cut of the parameters, as (cores, 3): at the first three steps, around one centre each."""
+    quads = np.flatnonzero(d.quads.role == Role.NESTED).reshape(-1, 3)
+    derivative = np.where(d.clear[quads], d.value[quads], 0) / d.step[quads] ** 2
+    return np.asarray(derivative[d.known[quads].all(axis=1)])
+
+
+def _agreeing(d: Differences, chosen: Step) -> Step:
+    def discord(first: Floats, second: Floats) -> float:
+        return float(np.abs(first - second).sum() / (np.abs(first).sum() + np.abs(second).sum() + 1e-300))
+
+    probes = nested(d)
+    fine, wider, wide = probes.T
+    if len(probes) < NESTED_PROBES[0] // 2:
+        return chosen._replace(wanted_probes=NESTED_PROBES[0])
+    if discord(fine, wide) < 0.1 and wide.any():
+        return Step(chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}")
+    # Averaging can only shrink H, so a wide step that sees more has met jumps that narrow stencils miss.
+    if discord(fine, wider) < 0.15 and np.abs(fine).sum() >= 0.7 * np.abs(wide).sum():
+        return Step(chosen.size, f"{chosen.reason} and agree with those at {LADDER[1]}", NESTED_PROBES[1])
+    reason = "the output is rough: differences at smaller steps disagree with those at wider ones"
+    return Step(ROUGH_STEP, reason, NESTED_PROBES[1], rough=True)
+
+
+def _above_randomness(d: Differences) -> Step:
+    """The product of two repeats of a difference estimates its squared signal, whatever the noise."""
+    quads = np.flatnonzero(d.quads.role == Role.PROBE)
+    first, group = groups(d.core[quads], d.quads.pair[quads] + 1)
+    product = np.ones(len(first))
+    np.multiply.at(product, group, d.value[quads])
+    usable = np.isfinite(product) & (np.bincount(group) == 2)
+    best, best_score = LADDER[-1], 6.0
+    for step in LADDER:
+        signal = product[usable & (d.step[quads[first]] == step)]
+        if len(signal) < 4:
+            continue
+        noise = d.noise(step) ** 2 + float(np.median(d.precision[quads[d.known[quads]]])) ** 2 + 1e-300
+        score = signal.sum() / (noise * np.sqrt(len(signal)))
+        if signal.mean() > _MARGIN * noise and score > 6:
+            return Step(
+                step, "the output is stochastic, and this is the smallest step seen to clear its noise"
+            )
+        if score > best_score:
+            best, best_score = step, score
+    return Step(
+        best, "the output is stochastic; no step clears its noise unaided, and this one comes nearest"
+    )

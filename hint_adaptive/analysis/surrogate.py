@@ -1,0 +1,192 @@
+"""A fit of the output over a few parameters, with detail only where the data show some.
+
+The fit is a sum of Gaussians of many widths: narrow ones sit only where the points are dense. Their prior
+variances are learnt from the data, region by region, so flat ground stays flat beside a ridge. Each Gaussian
+is a product over the axes, which makes a map of its mixed difference one matrix product.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import cdist
+
+from hint_adaptive.records import Floats
+
+_WIDTHS = 2.0 / 1.7 ** np.arange(11)
+_AXIS_WIDTHS = (2, 1, 0.5, 0.25, 0.125, 0.06, 0.03)
+_PRIOR_POWER = 3
+_RELEARNINGS = 2
+_TRACE_PROBES = 24
+_NUGGET = 1e-10
+_FULL_DIMENSIONS = 5
+_PLANES = 4
+
+
+def gaussians(points: Floats, centres: Floats, sharpness: Floats) -> Floats:
+    """(points, centres); `sharpness` is one over the squared width, for each centre and axis."""
+    left = np.hstack([points**2, points, np.ones((len(points), 1))])
+    right = np.hstack(
+        [-sharpness, 2 * sharpness * centres, -(sharpness * centres**2).sum(axis=1, keepdims=True)]
+    )
+    exponent = left @ right.T
+    # Subnormal numbers would slow every later product a hundredfold.
+    return np.asarray(np.exp(np.maximum(exponent, -60, out=exponent), out=exponent))
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """The part of the fit that is not additive."""
+
+    centres: Floats
+    sharpness: Floats
+    weights: Floats
+    misfit: Floats
+    """For each point, the error of a fit without it."""
+    drawn: dict[Hashable, Floats] = field(default_factory=dict)
+    """Maps made from it, kept for as long as it is."""
+
+    def _slopes(self, axis: int, lower: Floats, upper: Floats) -> Floats:
+        centres, sharpness = self.centres[:, axis].astype("f4"), self.sharpness[:, axis].astype("f4")
+        low, high = (
+            np.expm1(-np.minimum((end.astype("f4")[:, None] - centres) ** 2 * sharpness, 25))
+            for end in (lower, upper)
+        )
+        return np.asarray((high - low) / (upper - lower).astype("f4")[:, None])
+
+    def _others(self, axes: tuple[int, int], points: Floats) -> Floats:
+        others = np.delete(np.arange(self.centres.shape[1]), axes)
+        return gaussians(points[:, others], self.centres[:, others], self.sharpness[:, others]) * self.weights
+
+    def at_stencils(self, axes: tuple[int, int], start: Floats, end: Floats) -> Floats:
+        """H for stencils that run from the points `start` to the points `end`."""
+        first, second = (self._slopes(axis, start[:, axis], end[:, axis]) for axis in axes)
+        return np.asarray(np.einsum("nk,nk->n", first * second, self._others(axes, start)))
+
+    def on_grid(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
+        """H as (hidden, cells, cells), for the cells' (cells, axes) corners and (hidden, axes) other values."""
+        first, second = (self._slopes(axis, lower[:, axis], upper[:, axis]) for axis in axes)
+        scale = np.abs(self.weights).max(initial=1e-300)
+        reach = np.abs(first).max(axis=0) * np.abs(second).max(axis=0)
+        layers = []
+        for weights in self._others(axes, hidden) / scale:
+            size = np.abs(weights) * reach
+            used = size > 1e-5 * size.max(initial=1e-20)
+            layers.append((first[:, used] * weights[used].astype("f4")) @ second[:, used].T)
+        return np.asarray(np.array(layers, dtype=float) * scale)
+
+    def hessian(self, points: Floats) -> Floats:
+        """The mixed derivatives at points, (points, pairs of axes)."""
+        i, j = np.triu_indices(points.shape[1], 1)
+        factor = 4 * self.sharpness[:, i] * self.sharpness[:, j] * self.weights[:, None]
+        a, b = self.centres[:, i], self.centres[:, j]
+        sums = gaussians(points, self.centres, self.sharpness) @ np.hstack(
+            [factor, factor * a, factor * b, factor * a * b]
+        )
+        plain, by_a, by_b, by_both = np.split(sums, 4, axis=1)
+        return np.asarray(points[:, i] * (points[:, j] * plain - by_b) - points[:, j] * by_a + by_both)
+
+    def coupling(self, points: Floats) -> Floats:
+        """The mean |H| between each two axes, over uniform points and the latest of those given."""
+        size = points.shape[1]
+        where = np.vstack([np.random.default_rng(0).random((300, size)), points[-200:]])
+        coupling = np.zeros((size, size))
+        coupling[np.triu_indices(size, 1)] = np.abs(self.hessian(where)).mean(axis=0)
+        return np.asarray((coupling + coupling.T + 1e-300) / (coupling.max() + 1e-300))
+
+
+def axis_scales(coupling: Floats) -> Floats:
+    """How fast the interactions vary along each axis, beside the fastest."""
+    return np.asarray(np.maximum(coupling.max(axis=1), 0.05))
+
+
+def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -> Surrogate:
+    """Fits distinct points. `coupling`, from a fit of fewer of them, shapes the Gaussians."""
+    additive = _additive_layers(points.shape[1])
+    layers = additive + [
+        layer for scales in _shapes(points.shape[1], coupling) for layer in _layers(points, scales)
+    ]
+    centres = np.vstack([layer.centres for layer in layers])
+    sharpness = np.vstack([np.broadcast_to(layer.sharpness, layer.centres.shape) for layer in layers])
+    prior = np.concatenate([np.full(len(layer.centres), layer.prior) for layer in layers])
+    ends = np.cumsum([len(layer.centres) for layer in layers])
+    neighbours = [layer.neighbours() for layer in layers]
+    basis = gaussians(points, centres, sharpness)
+    scale = values.std() or 1.0
+    target = (values - values.mean()) / scale
+    probes = np.random.default_rng(0).standard_normal((len(points), _TRACE_PROBES))
+    for relearning in range(_RELEARNINGS + 1):
+        weighted = basis * np.sqrt(prior)
+        covariance = weighted @ weighted.T
+        nugget = _NUGGET * covariance.diagonal().mean() + (noise / scale) ** 2
+        covariance[np.diag_indices(len(points))] += nugget
+        root = linalg.cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
+        dual = linalg.cho_solve((root, True), target, check_finite=False)
+        pull = basis.T @ dual
+        if relearning == _RELEARNINGS:
+            break
+        # MacKay's update, pooled over each Gaussian's neighbours so that a ridge is not fitted as a row of spikes.
+        whitened = linalg.solve_triangular(root, probes, lower=True, trans=1, check_finite=False)
+        use = np.column_stack([pull**2, ((basis.T @ whitened) ** 2).mean(axis=1)]) * prior[:, None]
+        pooled = np.vstack(
+            [near @ part for near, part in zip(neighbours, np.split(use, ends[:-1]), strict=True)]
+        )
+        prior = prior * pooled[:, 0] / (pooled[:, 1] + 1e-300) + 1e-30
+    misfit = scale * dual / (linalg.lapack.dtrtri(root, lower=1)[0] ** 2).sum(axis=0)
+    weights = scale * prior * pull
+    size = np.abs(weights) * np.sort(sharpness)[:, -2:].prod(axis=1) ** 0.5
+    kept = size > 1e-6 * size[ends[len(additive) - 1] :].max(initial=0)
+    return Surrogate(centres[kept], sharpness[kept], weights[kept], misfit)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """Gaussians of one shape."""
+
+    centres: Floats
+    sharpness: Floats
+    prior: float
+
+    def neighbours(self) -> Floats:
+        return gaussians(self.centres, self.centres, np.broadcast_to(self.sharpness, self.centres.shape))
+
+
+def _additive_layers(size: int) -> list[_Layer]:
+    return [
+        _Layer(
+            np.outer(np.linspace(0, 1, int(1.5 / width) + 3), axis), axis / width**2, 4 * width**_PRIOR_POWER
+        )
+        for axis in np.eye(size)
+        for width in _AXIS_WIDTHS
+    ]
+
+
+def _shapes(size: int, coupling: Floats | None) -> list[Floats]:
+    """Axis scales: one set stretched along the strongest feature, and one rounder, for the weaker ones."""
+    if coupling is None or size == 2:
+        return [np.ones(size)]
+    scales = axis_scales(coupling)
+    shapes = [scales] if scales.min() > 0.7 else [scales**1.5, scales**0.5]
+    if size > _FULL_DIMENSIONS:
+        # Points are sparse in many dimensions, but dense in any plane.
+        planes = sorted(combinations(range(size), 2), key=lambda axes: -coupling[axes])[:_PLANES]
+        shapes += [np.eye(size)[list(axes)].sum(axis=0) for axes in planes]
+    return shapes
+
+
+def _layers(points: Floats, scales: Floats) -> list[_Layer]:
+    """At each width, centres on points that are about that far apart, where the data are at least that dense."""
+    distances = cdist(points * scales, points * scales)
+    spacing, farthest, k = np.zeros(len(points)), np.full(len(points), np.inf), 0
+    for _ in points:
+        spacing[k] = max(spacing[k], farthest[k])
+        k = int(np.minimum(farthest, distances[k], out=farthest).argmax())
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    layers = []
+    for width in _WIDTHS:
+        used = (spacing >= width * (0.25 if width > 0.9 else 0.5)) & (nearest <= 1.5 * width)
+        if used.any():
+            layers.append(_Layer(points[used], (scales / width) ** 2, width**_PRIOR_POWER))
+    return layers

@@ -1,0 +1,176 @@
+"""When a pair is confirmed. Only stencils that the simulator really evaluated count."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.records import Bools, Floats, Ints, Role
+
+FALSE_CONFIRMATIONS = 0.03
+"""The chance that noise ever confirms any pair of any output, however often the study is looked at."""
+CHECKS = 6
+CHECK_STEP = 0.3
+_LARGE = 0.02
+"""A solver's error is a true, repeatable interaction. Below this share of the output's spread, we ask for more."""
+_STAKES = np.array([0.25, 0.5, 1, 2, 4])
+_SECOND_STEP_ODDS = 8
+_MOST_REPEATS = 512
+
+
+@dataclass(frozen=True)
+class Case:
+    """The evidence on one pair of a deterministic output."""
+
+    differences: Differences
+    pair: int
+
+    @cached_property
+    def quads(self) -> Ints:
+        return self.differences.stencils(self.pair)
+
+    @cached_property
+    def clear(self) -> Ints:
+        return self.quads[self.differences.clear[self.quads]]
+
+    @cached_property
+    def followups(self) -> Ints:
+        return self.quads[self.differences.quads.role[self.quads] == Role.VERDICT]
+
+    @cached_property
+    def echoes(self) -> Ints:
+        """Reruns of a clear stencil, moved by a hair and with a new seed."""
+        return self.followups[self.differences.quads.parent[self.followups] >= 0]
+
+    @property
+    def echoed(self) -> Bools:
+        d = self.differences
+        original = d.value[d.quads.parent[self.echoes]]
+        return np.asarray(
+            np.abs(d.value[self.echoes] - original) <= 0.1 * np.abs(original) + d.floor[self.echoes] / 2
+        )
+
+    @cached_property
+    def two_steps(self) -> bool:
+        steps = self.differences.step[self.clear]
+        return bool(len(steps) and steps.min() < steps.max())
+
+    @cached_property
+    def substantial(self) -> bool:
+        """It is large; or small, but the same all over the box; or absent from nearly all of the box."""
+        d = self.differences
+        largest = np.abs(d.value[self.clear]).max(initial=0)
+        if largest > _LARGE * d.character.spread:
+            return True
+        checks = self.followups[(d.step[self.followups] == CHECK_STEP) & d.known[self.followups]]
+        if len(checks) < CHECKS or not largest:
+            return False
+        derivative = d.derivative(np.append(checks, self.clear[d.step[self.clear].argmin()]))
+        coherent = d.clear[checks].all() and np.abs(derivative / np.median(derivative) - 1).max() < 0.6
+        return bool(
+            coherent or largest > 1e4 * np.median(np.maximum(np.abs(d.value[checks]), d.floor[checks]))
+        )
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self.echoed.any()) and self.two_steps and self.substantial
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Fresh repeats of one stencil of a stochastic output, each with a seed of its own."""
+
+    quads: Ints
+    step: float
+    values: Floats
+    waiting: bool
+    odds_needed: float
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        moved = np.abs(self.values[self.values != 0][:4])
+        return self.values / (np.median(moved) if len(moved) else 1.0)
+
+    @cached_property
+    def odds(self) -> float:
+        """The best that bets on the sign have stood. Symmetric noise of any size or tail gets to x once in x."""
+        stakes = np.concatenate([_STAKES, -_STAKES])[:, None]
+        wealth = np.cumsum(np.log(2) - np.logaddexp(0, -2 * stakes * self._scaled), axis=1)
+        return float(np.exp(min(np.max(logsumexp(wealth, axis=0) - np.log(len(stakes)), initial=0), 200)))
+
+    @property
+    def sign(self) -> float:
+        return float(np.sign(np.tanh(self._scaled).sum()))
+
+    @property
+    def passed(self) -> bool:
+        # Skewed noise can move the signs without moving the mean.
+        return self.odds >= self.odds_needed and self.sign * self.values.sum() > 2 * np.sqrt(
+            ((self.values - self.values.mean()) ** 2).sum()
+        )
+
+    @property
+    def promising(self) -> bool:
+        """Whether more repeats could pass it at a cost worth paying."""
+        bounded = np.tanh(self._scaled / 2)
+        score = abs(bounded.sum()) / (np.sqrt((bounded**2).sum()) + 1e-300)
+        return bool(len(self.quads) < _MOST_REPEATS and score >= 0.55 * np.log2(len(self.quads)) - 0.8)
+
+
+@dataclass(frozen=True)
+class NoisyCase:
+    """The evidence on one pair of a stochastic output."""
+
+    differences: Differences
+    pair: int
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """Those after the first that passes are its second steps."""
+        d = self.differences
+        quads = d.stencils(self.pair)
+        quads = quads[d.quads.role[quads] == Role.VERDICT]
+        tests = len(d.space.pairs) * max(len(d.evidence.outputs), 1)
+        trials: list[Trial] = []
+        for k, core in enumerate(np.unique(d.core[quads]), start=1):
+            own = quads[d.core[quads] == core]
+            known = own[d.known[own]]
+            values = np.where(np.abs(d.value[known]) > d.precision[known] / 4, d.value[known], 0)
+            odds = (
+                _SECOND_STEP_ODDS
+                if any(t.passed for t in trials)
+                else tests * k * (k + 1) / FALSE_CONFIRMATIONS
+            )
+            trials.append(
+                Trial(own, d.step[own[0]], values * np.sign(d.area(known)), d.pending[own].any(), odds)
+            )
+        return trials
+
+    @cached_property
+    def proof(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.passed), None)
+
+    @property
+    def confirmed(self) -> bool:
+        proof = self.proof
+        return proof is not None and any(
+            trial.passed and trial.step != proof.step and trial.sign == proof.sign for trial in self.trials
+        )
+
+    @property
+    def open(self) -> bool:
+        return self.proof is not None or any(trial.waiting or trial.promising for trial in self.trials[-1:])
+
+
+def tried(differences: Differences) -> Ints:
+    """The pairs on which a verdict has been sought."""
+    return np.unique(differences.quads.pair[differences.quads.role == Role.VERDICT])
+
+
+def confirmed(differences: Differences) -> Bools:
+    result = np.zeros(len(differences.space.pairs), bool)
+    for pair in tried(differences):
+        result[pair] = (NoisyCase if differences.noisy else Case)(differences, pair).confirmed
+    return result

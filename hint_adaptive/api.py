@@ -1,0 +1,130 @@
+"""The library's entry points."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from hint_adaptive import inputs, journal, simulators
+from hint_adaptive.controller import Controller, Planner
+from hint_adaptive.errors import SpecError
+from hint_adaptive.evidence import Ledger
+from hint_adaptive.report import Report
+from hint_adaptive.sampling import plan, plan_pilot
+from hint_adaptive.spec import Study, checked
+from hint_adaptive.terminal import progress_bar
+from hint_adaptive.workers import open_runner
+
+_DEFAULT = {name: field.default for name, field in Study.model_fields.items()}
+_GRACE_SECONDS = 1.0
+
+
+def explore(
+    model: Any,
+    parameters: Any,
+    *,
+    budget: int | None = _DEFAULT["budget"],
+    seed: int = _DEFAULT["seed"],
+    workers: int | None = None,
+    vectorized: bool = False,
+    strategy: Literal["adaptive", "paper"] = _DEFAULT["strategy"],
+    step: float | Literal["auto"] = _DEFAULT["step"],
+    repeats: int | Literal["auto"] = _DEFAULT["repeats"],
+    threshold: float = _DEFAULT["threshold"],
+    timeout: float | None = _DEFAULT["timeout"],
+    stop_when_settled: bool = _DEFAULT["stop_when_settled"],
+    store: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Report:
+    """Finds which pairs of a simulator's parameters interact, and where. Ctrl-C returns the results so far.
+
+    >>> report = explore(lambda a, b, c: a * b + c, dict.fromkeys("abc", (0, 1)), budget=200, workers=0)
+    >>> report.ranking()[0].pair
+    ('a', 'b')
+
+    Args:
+        model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a number
+            or a dict of numbers and 1-D traces. Or a dict with the keys of a study file's `[simulator]`.
+        parameters: Names to `(low, high)`, `Real`, `Integer` or `Choice`. Or a SALib problem, a list of
+            scikit-optimize dimensions, or the path of a parameter table.
+        budget: Evaluations of every kind. None runs until Ctrl-C, or until settled.
+        seed: The same seed and number of workers give the same report.
+        workers: Ray actors. None uses every core that this process may; 0 runs here, without Ray.
+        vectorized: Whether the model takes and returns (n,) arrays.
+        strategy: "paper" is the published algorithm.
+        step: A fraction of each range.
+        repeats: A fixed number of runs to average at each point.
+        threshold: The activation that makes a region, in standard deviations.
+        timeout: Seconds for one evaluation.
+        stop_when_settled: Whether to end before the budget once the leading pairs are firm.
+        store: A file that keeps every evaluation. The same call resumes it, and a larger budget extends it.
+        progress: Whether to show a progress bar on standard error.
+    """
+    parameters, backend = inputs.parameters_for(parameters, simulators.as_backend(model, vectorized))
+    with checked():
+        study = Study(
+            parameters=parameters,
+            budget=budget,
+            seed=seed,
+            strategy=strategy,
+            step=step,
+            repeats=repeats,
+            threshold=threshold,
+            timeout=timeout,
+            stop_when_settled=stop_when_settled,
+        )
+    return run(study, backend, workers, None if store is None else _path(store), progress)[0]
+
+
+def _path(store: object) -> Path:
+    if not isinstance(store, str | os.PathLike):
+        raise SpecError(f"a store is the path of a file, not {store!r:.80}")
+    return Path(store).expanduser()
+
+
+@contextmanager
+def open_study(
+    study: Study,
+    backend: simulators.Backend,
+    workers: int | None,
+    store: Path | None,
+    planner: Planner = plan,
+) -> Iterator[Controller]:
+    """A controller with its workers and its store."""
+    with ExitStack() as stack:
+        runner = stack.enter_context(open_runner(backend, study, workers))
+        writer = store and stack.enter_context(closing(journal.Journal(store, study, backend.fingerprint())))
+        yield Controller(study, runner, writer, planner)
+
+
+def run(
+    study: Study, backend: simulators.Backend, workers: int | None, store: Path | None, progress: bool
+) -> tuple[Report, bool]:
+    """The report, and whether the study ran to its end and not to a Ctrl-C."""
+    with open_study(study, backend, workers, store) as controller:
+        try:
+            with progress_bar(controller, shown=progress) as tick:
+                finished = controller.run(tick=tick)
+        except KeyboardInterrupt:
+            controller.drain(_GRACE_SECONDS)
+            finished = False
+        return controller.report(), finished
+
+
+def check(study: Study, backend: simulators.Backend, workers: int | None) -> Report:
+    """Runs the pilot alone."""
+    with open_study(
+        study.changed(strategy="adaptive", budget=None), backend, workers, None, plan_pilot
+    ) as controller:
+        controller.run()
+        return controller.report()
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    """The report of a stored study, which may still be running. It needs no simulator."""
+    with journal.read(_path(path)) as (study, records):
+        ledger = Ledger(study)
+        for record in records:
+            ledger.take(record)
+    return Report(ledger.evidence())

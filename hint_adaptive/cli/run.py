@@ -1,0 +1,53 @@
+"""`hint-adaptive run`"""
+
+from pathlib import Path
+from typing import Literal
+
+import click
+
+_INTERRUPTED = 130
+_TABLES = 4
+
+
+@click.command("run")
+@click.argument("study_file", metavar="STUDY.toml", type=click.Path(path_type=Path))
+@click.option(
+    "--store", type=click.Path(path_type=Path), help="Where to keep it. Default: beside the study file."
+)
+@click.option("--budget", type=int, help="Evaluations in all, instead of the file's.")
+@click.option("--workers", type=int, help="Ray actors; 0 runs without Ray. Default: every core.")
+@click.option("--by", type=click.Choice(["local", "global"]), default="local", help="The score to rank by.")
+@click.option("--output", help="The output to show. Default: the first few, or with --json the first.")
+@click.option("--json", "as_json", is_flag=True, help="Print only the rankings document.")
+def command(
+    study_file: Path,
+    store: Path | None,
+    budget: int | None,
+    workers: int | None,
+    by: Literal["local", "global"],
+    output: str | None,
+    as_json: bool,
+) -> None:
+    """Explore a study. Run it again to resume or extend it."""
+    from rich.console import Console
+
+    from hint_adaptive import api, inputs, terminal
+
+    read = inputs.read_study(study_file)
+    study = read.study if budget is None else read.study.changed(budget=budget)
+    store = store or read.store or study_file.with_suffix(".hint")
+    report, finished = api.run(
+        study, read.backend, read.workers if workers is None else workers, store, read.progress
+    )
+    if as_json:
+        click.echo(report.document(by, output).model_dump_json(indent=2))
+    else:
+        names = [output] if output else report.outputs
+        for name in names[:_TABLES]:
+            Console().print(terminal.summary(report.document(by, name)), "")
+        if names[_TABLES:]:
+            click.echo(f"Other outputs, each shown by --output NAME: {', '.join(names[_TABLES:])}")
+    click.echo(f"Stored in {store}", err=as_json)
+    if not finished:
+        click.echo("Interrupted; the same command resumes.", err=True)
+        raise SystemExit(_INTERRUPTED)

@@ -1,0 +1,50 @@
+"""What to evaluate next. A plan is a function of the evidence alone: no state, clock, thread or I/O."""
+
+from hint_adaptive.evidence import Evidence
+from hint_adaptive.records import Round
+from hint_adaptive.sampling import adaptive, focus, paper
+from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.spec import Focus
+from hint_adaptive.threads import one_blas_thread
+
+__all__ = ["Draft", "plan", "plan_focus", "plan_pilot"]
+
+_SMALLEST_ROUND = 24
+_LARGEST_ROUND = 200_000
+_GROWTH = 1 / 7
+"""Planning reads all the evidence, so rounds that grow with it keep the cost of an evaluation level."""
+_SMALLEST_FOCUS = 200
+
+
+def _rows(evidence: Evidence, runs: int) -> int:
+    return -(-runs // evidence.study.copies)
+
+
+def plan(evidence: Evidence, room: int, width: int) -> Round:
+    """The next round for `width` workers, of about `room` runs at most. Empty if it must wait, or is done."""
+    draft, done, room = Draft(evidence), len(evidence.pending), _rows(evidence, room)
+    busy = _rows(evidence, 2 * width)
+    size = min(room, max(_SMALLEST_ROUND, 2 * busy, int(done * _GROWTH)), _LARGEST_ROUND)
+    with one_blas_thread():
+        if evidence.study.strategy == "paper":
+            paper.plan_round(draft, size)
+        else:
+            adaptive.plan_round(draft, room, size, least=busy + done // 100)
+    return draft.round()
+
+
+def plan_pilot(evidence: Evidence, room: int, width: int) -> Round:
+    """As `plan`, but done once the simulator's behaviour is known."""
+    draft = Draft(evidence)
+    adaptive.plan_pilot(draft)
+    return draft.round()
+
+
+def plan_focus(evidence: Evidence, target: Focus, room: int) -> Round:
+    draft = Draft(evidence)
+    size = min(
+        _rows(evidence, room), max(_SMALLEST_FOCUS, int(len(evidence.pending) * _GROWTH)), _LARGEST_ROUND
+    )
+    with one_blas_thread():
+        focus.plan_round(draft, target, size)
+    return draft.round()

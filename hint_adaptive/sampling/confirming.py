@@ -1,0 +1,102 @@
+"""The stencils that a verdict needs."""
+
+import numpy as np
+
+from hint_adaptive.analysis import Adaptive, Differences, steps, verdicts
+from hint_adaptive.records import Ints, Role
+from hint_adaptive.sampling import pilot
+from hint_adaptive.sampling.draft import Draft
+
+_HAIR = 1e-6
+_STEPS_AT_PEAK = (0.1, 0.7, 0.03)
+_FIRST_REPEATS = 4
+_SECOND_STEPS = (0.8, 0.9, 0.6, 0.95)
+
+
+def confirm(draft: Draft, estimate: Adaptive, rows: float) -> None:
+    """One more move on each undecided pair, the strongest first, until the rows are spent."""
+    d, end = estimate.differences, len(draft) + rows
+    pairs = np.flatnonzero(estimate.seen & ~estimate.confirmed)
+    strength = estimate.significance if d.noisy else estimate.scores.magnitude
+    for pair in pairs[np.argsort(-strength[pairs], kind="stable")].tolist():
+        if len(draft) >= end:
+            break
+        if d.noisy:
+            _advance_trial(draft, estimate, verdicts.NoisyCase(d, pair))
+        else:
+            _advance_case(draft, estimate, verdicts.Case(d, pair))
+
+
+def _advance_case(draft: Draft, estimate: Adaptive, case: verdicts.Case) -> None:
+    d, pair, space = estimate.differences, case.pair, draft.space
+    if d.pending[case.followups].any():
+        return
+    if case.two_steps and case.substantial:
+        if (
+            len(case.echoes)
+            and not (
+                d.evidence.rows.role[d.evidence.rows.core == d.core[case.echoes[-1]]] == Role.PILOT
+            ).any()
+        ):
+            # An echo that disagrees may have met randomness that the pilot's points did not have.
+            pilot.repeat(draft, d.quads.rows[case.echoes[-1]], same_seed=False)
+        elif len(case.echoes) < 3:
+            _echo(
+                draft,
+                d,
+                case.clear[np.argsort(-np.abs(d.value[case.clear]))[len(case.echoes) % len(case.clear)]],
+            )
+        return
+    tries = len(case.followups) - len(case.echoes)
+    if (pair in estimate.fits and not len(estimate.fits[pair].checks)) or tries >= len(
+        _STEPS_AT_PEAK
+    ) + verdicts.CHECKS:
+        return
+    if tries < len(_STEPS_AT_PEAK):
+        step = _STEPS_AT_PEAK[tries]
+        cores = draft.cores(*space.stencils_at(d.centres(estimate.peaks[[pair]]), step, pair), step)
+    else:
+        step, draws = verdicts.CHECK_STEP, draft.rng.random((verdicts.CHECKS, space.size))
+        cores = draft.turned_cores(*space.stencils(draws, step), step)
+    draft.stencils(cores, np.array([pair]), Role.VERDICT)
+
+
+def _echo(draft: Draft, d: Differences, quad: int) -> None:
+    cores, core = d.evidence.cores, d.core[[quad]]
+    base, far = (x + _HAIR * (0.5 - x) * ~draft.space.discrete for x in (cores.base[core], cores.far[core]))
+    draft.quads(
+        draft.cores(base, far, d.step[quad]), d.evidence.sides(np.array([quad])), Role.VERDICT, parent=quad
+    )
+
+
+def _repeat(draft: Draft, d: Differences, core: Ints, like: int, repeats: range, parent: int = -1) -> None:
+    cores = core.repeat(len(repeats))
+    sides = d.evidence.sides(np.array([like]))
+    draft.quads(cores, sides, Role.VERDICT, seeds=draft.seeds(cores, np.array(repeats)), parent=parent)
+
+
+def _advance_trial(draft: Draft, estimate: Adaptive, case: verdicts.NoisyCase) -> None:
+    d, pair, trials, cores = estimate.differences, case.pair, case.trials, draft.evidence.cores
+    last = trials[-1] if trials else None
+    if last and last.waiting:
+        return
+    if last and not last.passed and last.promising:
+        done = len(last.quads)
+        _repeat(draft, d, d.core[last.quads[:1]], last.quads[0], range(done, done + max(done // 2, 6)))
+    elif case.proof:
+        attempt = sum(trial.quads[0] > case.proof.quads[0] for trial in trials)
+        if attempt < len(_SECOND_STEPS) * np.log10(len(d.values)):
+            quad, shrink = case.proof.quads[0], _SECOND_STEPS[attempt % len(_SECOND_STEPS)]
+            base, far = cores.base[d.core[[quad]]], cores.far[d.core[[quad]]]
+            moved = np.isin(np.arange(draft.space.size), draft.space.pairs[pair]) & ~draft.space.discrete
+            inward = (far - base) * moved * (1 - shrink) / 2
+            core = draft.cores(base + inward, far - inward, case.proof.step * shrink)
+            _repeat(draft, d, core, quad, range(2 * _FIRST_REPEATS))
+    elif (witness := estimate.witnesses[pair]) >= 0:
+        core = draft.cores(cores.base[d.core[[witness]]], cores.far[d.core[[witness]]], d.step[witness])
+        _repeat(draft, d, core, witness, range(_FIRST_REPEATS), parent=witness)
+    elif len(trials) < estimate.significance[pair] - 2:
+        step = steps.LADDER[-1]
+        core = draft.turned_cores(*draft.space.stencils(draft.rng.random((1, draft.space.size)), step), step)
+        for repeat in range(2 * _FIRST_REPEATS):
+            draft.stencils(core, np.array([pair]), Role.VERDICT, repeat=repeat)

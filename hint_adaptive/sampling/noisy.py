@@ -1,0 +1,79 @@
+"""What only a stochastic output needs: probes of each step's noise, and designs that average it."""
+
+from functools import cache
+
+import numpy as np
+
+from hint_adaptive.analysis import Adaptive, steps
+from hint_adaptive.records import Bools, Role
+from hint_adaptive.sampling import survey
+from hint_adaptive.sampling.draft import Draft
+
+_FIRST_PROBES = 8
+_PROBES_PER_STEP = 24
+_LARGEST_DESIGN = 64
+"""In parameters. Beyond it a design has tens of thousands of rows."""
+
+
+def widest(estimate: Adaptive) -> float:
+    return steps.LADDER[-1] if estimate.study.step == "auto" else estimate.study.step
+
+
+def measure_noise(draft: Draft, estimate: Adaptive) -> bool:
+    """Group tests run twice, which every later test needs for its floor. Returns whether they are awaited."""
+    d, step = estimate.differences, widest(estimate)
+    probes = np.flatnonzero(d.quads.role == Role.PROBE)
+    if len(probes):
+        return bool(d.pending[probes[: 2 * _FIRST_PROBES]].any())
+    cores = draft.turned_cores(*draft.space.stencils(draft.draws(_FIRST_PROBES, Role.PROBE, 0), step), step)
+    sides = survey.random_cuts(draft, np.ones(draft.space.size, bool), _FIRST_PROBES)
+    for repeat in range(2):
+        draft.quads(cores, sides, Role.PROBE, seeds=draft.seeds(cores, repeat))
+    return True
+
+
+def probe_steps(draft: Draft, estimate: Adaptive, rows: float) -> None:
+    """Tries the confirmed pairs at the next smaller step."""
+    d, pairs = estimate.differences, np.flatnonzero(estimate.confirmed)
+    if estimate.study.step != "auto" or not len(pairs):
+        return
+    place = steps.LADDER.index(estimate.wanted_step.size)
+    pairs = pairs[np.argsort(-estimate.scores.magnitude[pairs])[:3]]
+    for step in steps.LADDER[max(place - 1, 0) : place]:
+        drawn = len(np.unique(d.core[(d.quads.role == Role.PROBE) & (d.step == step)]))
+        wanted = _PROBES_PER_STEP * np.log10(len(d.values) / 100 + 10) - drawn
+        count = min(draft.affordable(rows, survey.cost(draft, estimate, pairs)), int(wanted))
+        if count > 0:
+            cores = draft.turned_cores(
+                *draft.space.stencils(draft.draws(count, Role.PROBE, drawn), step), step
+            )
+            survey.measure(draft, estimate, cores, pairs, Role.PROBE, 0)
+
+
+@cache
+def _design(size: int) -> Bools:
+    """A two-level design in which no pair is confounded with another, or with a main effect (resolution V)."""
+    columns: list[int] = []
+    taken, candidate = {0}, 1
+    while len(columns) < size:
+        products = {candidate, *(candidate ^ column for column in columns)}
+        if not products & taken:
+            taken |= products
+            columns.append(candidate)
+        candidate += 1
+    runs = np.arange(1 << columns[-1].bit_length())
+    return np.asarray(np.bitwise_count(runs[:, None] & np.array(columns)) % 2 == 1)
+
+
+def design_cost(draft: Draft) -> float:
+    return 2 * len(_design(draft.space.size)) if draft.space.size <= _LARGEST_DESIGN else np.inf
+
+
+def factorials(draft: Draft, estimate: Adaptive, count: int) -> None:
+    """Cores at the widest step in which every evaluation informs every pair, each run with two seeds."""
+    space, step = draft.space, widest(estimate)
+    for core in draft.turned_cores(*space.stencils(draft.rng.random((count, space.size)), step), step):
+        masks = _design(space.size)[:, draft.rng.permutation(space.size)]
+        cores = np.full(len(masks), core)
+        for repeat in range(2):
+            draft.rows(cores, masks, draft.seeds(cores, repeat), Role.FACTORIAL, weight=1)

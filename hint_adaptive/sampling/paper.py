@@ -1,0 +1,21 @@
+"""The published design: uniform cores with full stencils."""
+
+import numpy as np
+
+from hint_adaptive.records import Role
+from hint_adaptive.sampling import pilot
+from hint_adaptive.sampling.draft import Draft
+
+
+def plan_round(draft: Draft, size: int) -> None:
+    evidence, space = draft.evidence, draft.space
+    if len(evidence.quads.pair):
+        step = pilot.first_step(evidence)
+        draws = draft.rng.random((-(-size // space.stencil_size), space.size))
+        cores = draft.cores(*space.stencils(draws, step), step)
+    elif (working := pilot.working(evidence)).any():
+        cores = evidence.rows.core[working]
+    else:
+        pilot.seek_foothold(draft, Role.SURVEY)
+        return
+    draft.stencils(cores, np.arange(len(space.pairs)), Role.SURVEY, weight=1)

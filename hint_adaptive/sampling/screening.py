@@ -1,0 +1,176 @@
+"""Group tests, which find the interacting pairs in far fewer evaluations than there are pairs.
+
+A quad across a cut of the parameters is the sum of the stencils of all the pairs across it. Halving one side
+costs two evaluations and gives both halves, so following the halves that are not zero ends at real stencils.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hint_adaptive.analysis import Adaptive, coverage, slices
+from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.sampling.draft import Draft
+
+SCOUT_STEP = 0.5
+_DENSE = 0.12
+"""Where this share of the pairs interact, a full stencil is cheaper than halving."""
+_FEW_PARAMETERS = 6
+_MOST_CUTS = 24
+_MOST_OPEN = 2000
+
+
+def _halvings(axes: Ints) -> Iterator[tuple[Ints, Ints]]:
+    if len(axes) > 1:
+        first, second = np.array_split(axes, 2)
+        yield first, second
+        yield from _halvings(first)
+        yield from _halvings(second)
+
+
+def needs_full_stencil(draft: Draft) -> bool:
+    """With few parameters, or a budget that just pays for one, nothing may be spent ahead of it."""
+    space, study = draft.space, draft.evidence.study
+    spare = study.limit // study.copies - space.stencil_size
+    return space.size <= _FEW_PARAMETERS or 0 <= spare < 2 * space.size + 40
+
+
+def screen(draft: Draft, core: Ints) -> None:
+    """Tests every pair exactly once at one core."""
+    space = draft.space
+    if needs_full_stencil(draft):
+        draft.stencils(core, np.arange(len(space.pairs)), Role.SCREEN, weight=1)
+        return
+    halvings = list(_halvings(draft.rng.permutation(space.size)))
+    first, second = (np.array([np.isin(np.arange(space.size), cut[k]) for cut in halvings]) for k in (0, 1))
+    draft.quads(core.repeat(len(first)), (np.zeros_like(first), first, second), Role.SCREEN, weight=1)
+
+
+def _complete_if_dense(draft: Draft, estimate: Adaptive, room: int) -> bool:
+    d, space = estimate.differences, estimate.space
+    quads = np.flatnonzero(d.quads.role == Role.SCREEN)
+    if d.noisy or len(quads) != space.size - 1 or len(space.pairs) > room or not d.clear[quads].any():
+        return False
+    _, first, second = d.evidence.sides(quads)
+    sizes = first.sum(axis=1) * second.sum(axis=1)
+    small = (sizes <= 6) & d.known[quads]
+    if d.clear[quads[small]].sum() <= max(_DENSE * sizes[small].sum(), 1):
+        return False
+    untested = np.setdiff1d(np.arange(len(space.pairs)), d.quads.pair[quads])
+    draft.stencils(d.core[quads[:1]], untested, Role.SCREEN, weight=1)
+    return True
+
+
+def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
+    """Halves the group tests that no known pair explains. Returns whether any search is under way."""
+    d, adjacent = estimate.differences, estimate.adjacent
+    if _complete_if_dense(draft, estimate, room):
+        return True
+    waiting = d.pending & np.isin(d.quads.role, (Role.SCREEN, Role.SPLIT, Role.LINK))
+    if (waiting & (d.quads.role == Role.SCREEN)).any():
+        return True
+    open_ = d.clear & (d.quads.pair < 0) & (d.quads.role != Role.NESTED) & (d.quads.role != Role.PROBE)
+    open_[d.quads.parent[(d.quads.role == Role.SPLIT)]] = False
+    open_[[parent for parent in draft.round().quads.parent if parent >= 0]] = False
+    quads = np.flatnonzero(open_)[-_MOST_OPEN:]
+    quads = quads[np.argsort(-np.abs(d.value[quads]), kind="stable")]
+    start, first, second = d.evidence.sides(quads)
+    unexplained = ~((first @ adjacent) & second).any(axis=1)
+    # Two searches over the same pairs would mostly find the same one, so the weaker waits.
+    claimed = np.zeros_like(adjacent)
+    for one, other in zip(*d.evidence.sides(np.flatnonzero(waiting))[1:], strict=True):
+        claimed[np.ix_(one, other)] = claimed[np.ix_(other, one)] = True
+    parents, children = [], []
+    for k in np.flatnonzero(unexplained):
+        large, small = (first[k], second[k]) if first[k].sum() >= second[k].sum() else (second[k], first[k])
+        if len(children) < size and not claimed[np.ix_(large, small)].any():
+            claimed[np.ix_(large, small)] = claimed[np.ix_(small, large)] = True
+            half = _half(large, small, adjacent)
+            children += [(start[k], half, small), (start[k] ^ half, large ^ half, small)]
+            parents += [quads[k]] * 2
+    _follow(draft, estimate, np.array(parents, int), children, Role.SPLIT)
+    return _link(draft, estimate, claimed) or bool(children) or bool(waiting.any())
+
+
+def _half(side: Bools, other: Bools, adjacent: Bools) -> Bools:
+    """Interactions come in cliques, so neighbours' neighbours are split off first."""
+    likely = side & (other @ adjacent @ adjacent)
+    if 0 < likely.sum() <= side.sum() / 2:
+        return np.asarray(likely)
+    return np.asarray(side & (side.cumsum() <= side.sum() / 2))
+
+
+def _follow(
+    draft: Draft, estimate: Adaptive, parents: Ints, sides: list[tuple[Bools, Bools, Bools]], role: Role
+) -> None:
+    if sides:
+        d = estimate.differences
+        start, first, second = map(np.array, zip(*sides, strict=True))
+        seeds, weight = d.evidence.rows.seed[d.quads.rows[parents, 0]], d.quads.weight[parents]
+        draft.quads(d.core[parents], (start, first, second), role, seeds=seeds, weight=weight, parent=parents)
+
+
+def _link(draft: Draft, estimate: Adaptive, claimed: Bools) -> bool:
+    """A scout's find may be a feature of more than two parameters: tests each of the two against the rest there."""
+    d, adjacent, space = estimate.differences, estimate.adjacent, estimate.space
+    pairs = np.flatnonzero(estimate.witnesses >= 0)
+    linked = d.quads.pair[d.quads.parent[d.quads.role == Role.LINK]]
+    pairs = pairs[(d.step[estimate.witnesses[pairs]] == SCOUT_STEP) & ~np.isin(pairs, linked)]
+    pairs = pairs[d.quads.weight[estimate.witnesses[pairs]] == 0]
+    one = np.eye(space.size, dtype=bool)
+    parents, tests = [], []
+    for pair in pairs:
+        i, j = space.pairs[pair]
+        if (adjacent[i] & adjacent[j]).sum() > slices.SMALL or (claimed[i] | claimed[j]).any():
+            continue
+        witness = estimate.witnesses[pair]
+        start = d.evidence.masks(d.quads.rows[witness, :1])[0]
+        for own, partner in ((i, j), (j, i)):
+            if (rest := ~adjacent[own] & ~one[own]).any():
+                claimed[own] |= rest
+                tests += [(start, one[own], rest), (start ^ one[partner], one[own], rest)]
+                parents += [witness] * 2
+    _follow(draft, estimate, np.array(parents, int), tests, Role.LINK)
+    return bool(tests)
+
+
+def _cut(rng: np.random.Generator, adjacent: Bools, want: Floats) -> Bools:
+    """Two sides, (2, parameters), with no known pair across them and as much `want` as greed finds."""
+    seeds = np.unravel_index((want * rng.uniform(0.7, 1, want.shape)).argmax(), want.shape)
+    sides = np.zeros((2, len(want)), bool)
+    barred, gain = np.zeros_like(sides), np.zeros(sides.shape)
+    for k, axis in enumerate([*seeds, *rng.permutation(np.delete(np.arange(len(want)), seeds))]):
+        side = k if k < 2 else int(barred[0, axis] or (not barred[1, axis] and gain[1, axis] > gain[0, axis]))
+        if not barred[side, axis]:
+            sides[side, axis] = True
+            barred[1 - side] |= adjacent[axis]
+            gain[1 - side] += want[axis]
+    return sides
+
+
+def scout(draft: Draft, estimate: Adaptive, rows: float) -> None:
+    """Wide group tests at uniform places, across the least tested of the pairs not yet seen to interact."""
+    d, space = estimate.differences, estimate.space
+    count = draft.affordable(rows, 4)
+    if not count or estimate.seen.all():
+        return
+    scouts = d.quads.role == Role.SCOUT
+    latest = scouts & (scouts[::-1].cumsum()[::-1] <= 2000)
+    looks = coverage.looks(d, latest & (d.known | d.pending))[space.pair_index] / 4
+    unseen = ~estimate.adjacent & (space.pair_index >= 0)
+    cuts = []
+    for _ in range(min(count, _MOST_CUTS)):
+        first, second = cut = _cut(
+            draft.rng, estimate.adjacent, unseen / (looks - looks[unseen].min() + 10).clip(1)
+        )
+        looks += np.outer(first, second) | np.outer(second, first)
+        cuts.append(cut)
+    first, second = np.array(cuts)[np.arange(count) % len(cuts)].transpose(1, 0, 2)
+    draws = draft.draws(count, Role.SCOUT, scouts.sum())
+    # A fixed distance between the corners would be blind to anything with that period.
+    far = (draws + draft.rng.uniform(0.3, 0.7, draws.shape)) % 1
+    lower, upper = space.stencils(draws, SCOUT_STEP)
+    turned = space.discrete & (draft.rng.random(draws.shape) < 0.5)
+    base = np.where(space.discrete, np.where(turned, upper, lower), draws)
+    far = np.where(space.discrete, np.where(turned, lower, upper), far)
+    draft.quads(draft.cores(base, far, SCOUT_STEP), (np.zeros_like(first), first, second), Role.SCOUT)

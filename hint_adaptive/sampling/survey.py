@@ -1,0 +1,116 @@
+"""Real stencils for the scores and maps: uniform cores, and cores where activation nears the threshold."""
+
+import numpy as np
+from scipy import ndimage
+
+from hint_adaptive.analysis import Adaptive, Estimate, steps
+from hint_adaptive.analysis.smoothing import cells, smooth
+from hint_adaptive.findings import CELLS
+from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.sampling.straddle import interest
+
+_UNIFORM_SHARE = 0.25
+"""Of refinement. It bounds the weights that undo its bias."""
+_LEADERS = 10
+_REFINED_PAIRS = 4
+_WINDOW = 5
+
+
+def measure(
+    draft: Draft, estimate: Estimate, cores: Ints, pairs: Ints, role: Role, weight: Floats | float
+) -> None:
+    """A stochastic output is run with two seeds, whose disagreement measures its noise."""
+    for repeat in range(1 + estimate.differences.noisy):
+        draft.stencils(cores, pairs, role, weight=weight, repeat=repeat)
+
+
+def cost(draft: Draft, estimate: Estimate, pairs: Ints) -> int:
+    return draft.cost(pairs) * (1 + estimate.differences.noisy)
+
+
+def uniform(draft: Draft, estimate: Adaptive, pairs: Ints, count: int, stream: Role = Role.SURVEY) -> None:
+    if not count or not len(pairs):
+        return
+    d, step = estimate.differences, estimate.wanted_step.size
+    drawn = (d.quads.role[d.stencils(pairs[0])] == Role.SURVEY).sum()
+    draws = (
+        draft.draws(count, stream, drawn)
+        if stream == Role.SURVEY
+        else draft.rng.random((count, draft.space.size))
+    )
+    measure(
+        draft, estimate, draft.turned_cores(*draft.space.stencils(draws, step), step), pairs, Role.SURVEY, 1
+    )
+
+
+def contested(estimate: Adaptive, pairs: Ints) -> Ints:
+    """The pairs that could be among the leaders, once there is enough to tell."""
+    if len(pairs) <= 1.5 * _LEADERS or np.median(estimate.means.count[pairs]) < 6:
+        return pairs
+    means = estimate.means
+    hope = (means.magnitude + 2 * means.magnitude_error)[pairs]
+    return np.sort(pairs[np.argsort(-hope)[: int(1.5 * _LEADERS)]])
+
+
+def hottest(draft: Draft, estimate: Adaptive, pairs: Ints) -> list[int]:
+    """A few pairs whose maps come near the threshold, the stronger ones more often."""
+    near = estimate.study.threshold / 2
+    pairs = pairs[estimate.ceilings[pairs] > near * estimate.sd]
+    pairs = pairs[
+        np.argsort(-estimate.scores.magnitude[pairs] * draft.rng.exponential(size=len(pairs)) ** 0.5)
+    ]
+    maps = ((pair, estimate.maps(pair)[0]) for pair in pairs[: 3 * _REFINED_PAIRS].tolist())
+    return [pair for pair, size in maps if size.max() > max(near, 1.2 * size.min())][:_REFINED_PAIRS]
+
+
+def _working_share(estimate: Adaptive, pair: int) -> Floats:
+    d = estimate.differences
+    quads = d.stencils(pair)[-5000:]
+    quads = quads[~d.pending[quads] & (d.step[quads] == estimate.step.size)]
+    works = d.known[quads].astype(float)
+    if works.all():
+        return np.ones((CELLS, CELLS))
+    return np.asarray(smooth(sum(d.ends(quads)) / 2, works[None], works.mean(keepdims=True), proof=0.5)[0])  # type: ignore[arg-type]
+
+
+def refine(draft: Draft, estimate: Adaptive, pair: int, count: int) -> None:
+    """Pair-only stencils, uniform in the other parameters and weighted to undo where they lie in the pair's."""
+    space, step = draft.space, estimate.step.size
+    activation = ndimage.uniform_filter(estimate.maps(pair)[0], _WINDOW, mode="nearest")
+    wanted = interest(activation, estimate.study.threshold) ** 2 * _working_share(estimate, pair) ** 4
+    grid = (np.indices((CELLS, CELLS)).reshape(2, -1).T + 0.5) / CELLS
+    # Draws and stencil centres differ by the margin that keeps a stencil inside the box.
+    wanted = wanted.ravel()[
+        cells(np.where(space.discrete[space.pairs[pair]], grid, step / 2 + grid * (1 - step)))
+    ]
+    density = _UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * (wanted + 1e-12) / (wanted + 1e-12).mean()
+    chosen = draft.rng.choice(len(grid), count, p=density / density.sum())
+    draws = draft.rng.random((count, space.size))
+    draws[:, space.pairs[pair]] = grid[chosen] + (draws[:, space.pairs[pair]] - 0.5) / CELLS
+    cores = draft.turned_cores(*space.stencils(draws, step), step)
+    measure(draft, estimate, cores, np.array([pair]), Role.REFINE, 1 / density[chosen])
+
+
+def random_cuts(draft: Draft, active: Bools, count: int) -> tuple[Bools, Bools, Bools]:
+    """Sides that part the active parameters into halves."""
+    rank = np.where(active, draft.rng.random((count, len(active))), 2).argsort(axis=1).argsort(axis=1)
+    first = rank < active.sum() // 2
+    return np.zeros_like(first), first, active & ~first
+
+
+def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
+    """The same group test at three steps around one centre. Returns whether the step still waits on them."""
+    d, space = estimate.differences, draft.space
+    nested = d.quads.role == Role.NESTED
+    missing = estimate.wanted_step.wanted_probes - nested.sum() // 3
+    active = active & ~space.discrete
+    if missing <= 0 or active.sum() < 2:
+        return bool(d.pending[nested].any())
+    margin = steps.ROUGH_STEP / 2
+    for draw in draft.draws(missing, Role.NESTED, nested.sum() // 3):
+        sides, centre = random_cuts(draft, active, 1), space.snap(margin + draw[None] * (1 - 2 * margin))
+        for step in steps.LADDER[:3]:
+            core = draft.cores(centre - active * step / 2, centre + active * step / 2, step)
+            draft.quads(core, sides, Role.NESTED)
+    return True
