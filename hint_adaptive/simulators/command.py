@@ -19,7 +19,7 @@ from pydantic import Field, field_validator
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.external import ExternalBackend
+from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.supervisor import Supervisor
 
 MAX_RESULTS_BYTES = 256 * 2**20
@@ -141,7 +141,7 @@ class _Program(Simulator):
             environment = self._environment | {"HINT_ADAPTIVE_SEED": str(seed), "PWD": name}
             code = self._supervisor.run([*backend.command, *self._names], folder, environment)
             if code < 0:
-                raise self._failure(f"was killed by signal {-code} ({signal.strsignal(-code)})")
+                raise self._failure(f"was killed by signal {-code} ({signal.strsignal(-code)})", CrashError)
             if code:
                 raise self._failure(f"ended with exit code {code}")
             if not results.is_file():
@@ -151,9 +151,9 @@ class _Program(Simulator):
             text = results.read_text(encoding="utf-8-sig", errors="replace")
         return exchange.read_results(backend.format, text, backend.outputs)
 
-    def _failure(self, what: str) -> SimulatorError:
+    def _failure(self, what: str, kind: type[SimulatorError] = SimulatorError) -> SimulatorError:
         words = self._supervisor.last_words()
-        return SimulatorError(f"{' '.join(self._backend.command):.500} {what}{f': {words}' if words else ''}")
+        return kind(f"{' '.join(self._backend.command):.500} {what}{f': {words}' if words else ''}")
 
     def close(self) -> None:
         self._supervisor.close()

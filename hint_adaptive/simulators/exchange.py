@@ -90,7 +90,7 @@ def _read_dakota(text: str, outputs: Sequence[str]) -> dict[str, float]:
             labels[len(values)] = word
     if len(values) != len(outputs):
         raise SimulatorError(
-            f"the results file has {len(values)} numbers for the {len(outputs)} outputs {', '.join(outputs)}; "
+            f"the results file has {len(values)} numbers for the outputs {', '.join(outputs)}; "
             "`outputs` must name each of them, in order"
         )
     names = list(labels.values()) if sorted(labels.values()) == sorted(outputs) else outputs

@@ -58,6 +58,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+class CrashError(SimulatorError):
+    """A program or a server died during a run, which may not be the point's fault. The run is tried again."""
+
+    failure_kind = "crash"
+
+
 class Outline(NamedTuple):
     """What a model says of itself, from which a first study file is written."""
 

@@ -71,6 +71,20 @@ def _settable(description: Any) -> list[str]:
     ]
 
 
+class _Log:
+    """FMPy sends the messages of all FMUs in a process to the callback that it was given last."""
+
+    complaint = ""
+    callbacks: Any = None
+    """Keeps that callback alive."""
+
+    @classmethod
+    def write(cls, *arguments: Any) -> None:
+        status, _, message = arguments[-3:]
+        if status > _WARNING and message:
+            cls.complaint = message.decode(errors="replace").strip()
+
+
 class _Unit(Simulator):
     """Unpacks and loads the FMU once, and makes a fresh instance for each run."""
 
@@ -78,7 +92,6 @@ class _Unit(Simulator):
         self._fmpy = import_extra("fmpy", "fmu")
         self._backend, self._description, self._fixed = backend, description, fixed
         self._whole = {v.name for v in description.modelVariables if "Int" in v.type or "Enum" in v.type}
-        self._complaint = ""
         self._logging = False
         experiment = description.defaultExperiment
         self._start = float(experiment.startTime or 0) if experiment else 0.0
@@ -96,25 +109,20 @@ class _Unit(Simulator):
         self._scratch = Supervisor()
         try:
             self._folder = self._fmpy.extract(backend.path, self._scratch.folder / "fmu")
-            self._instantiate().freeInstance()
+            # FMPy leaves the process in the FMU's folder when a library fails to load.
+            with contextlib.chdir("."):
+                self._library = self._fmpy.instantiate_fmu(self._folder, description, logger=_Log.write)
         except Exception as error:
             self.close()
-            raise SimulatorError(f"{backend.path} cannot be started: {error} {self._complaint}") from None
-
-    def _instantiate(self) -> Any:
-        # FMPy leaves the process in the FMU's folder when a library fails to load.
-        with contextlib.chdir("."):
-            instance = self._fmpy.instantiate_fmu(
-                self._folder, self._description, debug_logging=self._logging, logger=self._log
-            )
+            raise SimulatorError(f"{backend.path} cannot be started: {error} {_Log.complaint}") from None
         # Unloading and reloading the library for every run is slow, and crashes some FMUs in the end.
-        instance.freeLibrary = lambda: None
-        return instance
-
-    def _log(self, *arguments: Any) -> None:
-        status, _, message = arguments[-3:]
-        if status > _WARNING and message:
-            self._complaint = message.decode(errors="replace").strip()
+        self._library.freeLibrary = lambda: None
+        self._library.freeInstance()
+        if keyword := {"1.0": "functions", "2.0": "callbacks"}.get(description.fmiVersion):
+            _Log.callbacks = self._library.callbacks
+            self._logger = {keyword: self._library.callbacks}
+        else:
+            self._logger = {"logMessage": _Log.write}
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
         backend = self._backend
@@ -122,13 +130,13 @@ class _Unit(Simulator):
         for name in self._whole & values.keys():
             if values[name] != int(values[name]):
                 raise SimulatorError(f"{name!r} is an integer in the FMU; declare it with integer = true")
-        self._complaint = ""
-        instance = self._instantiate()
+        _Log.complaint = ""
+        self._library.instantiate(loggingOn=self._logging, **self._logger)
         try:
             result = self._fmpy.simulate_fmu(
                 self._folder,
                 model_description=self._description,
-                fmu_instance=instance,
+                fmu_instance=self._library,
                 start_time=self._start,
                 stop_time=backend.end_time,
                 output_interval=self._interval,
@@ -138,11 +146,11 @@ class _Unit(Simulator):
                 output=list(backend.outputs),
             )
         except Exception as error:
-            if self._complaint or self._logging:
-                raise SimulatorError(f"{error} {self._complaint}".strip()) from None
+            if _Log.complaint or self._logging:
+                raise SimulatorError(f"{error} {_Log.complaint}".strip()) from None
             result = None
         finally:
-            instance.freeInstance()
+            self._library.freeInstance()
         if result is None:
             # Some FMUs give a cause only when they log, which is too slow to ask of those that never fail.
             self._logging = True

@@ -100,8 +100,10 @@ class _Network(Simulator):
         # Set on the model, an initial value costs a microsecond; set on the runner, a compilation.
         for name, value in {**point, **self._fixed}.items():
             self._model.setValue(self._keys[name], float(value))
-        self._model.setRandomSeed(seed)
         try:
+            # One reset would round the amounts through the previous run's volumes.
+            self._runner.resetAll()
+            self._model.setRandomSeed(seed)
             self._runner.resetAll()
             traces = np.array(self._runner.simulate(0, self._backend.end_time, self._backend.samples))
         except RuntimeError as error:

@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, field_validator
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.exchange import parse_json
-from hint_adaptive.simulators.external import ExternalBackend, Outline, require
+from hint_adaptive.simulators.external import CrashError, ExternalBackend, Outline, require
 
 _ANSWER_SECONDS = 20
 """For a connection, and for anything but an evaluation, which the study's `timeout` bounds."""
@@ -138,7 +138,8 @@ class _Server(Simulator):
             except httpx.HTTPError as error:
                 # Only a request that never arrived is sent again.
                 if pause is None or not isinstance(error, httpx.ConnectError):
-                    raise SimulatorError(f"no answer from {where}: {error or type(error).__name__}") from None
+                    cause = str(error) or type(error).__name__
+                    raise CrashError(f"no answer from {where}: {cause}") from None
                 time.sleep(pause)
         try:
             answer = parse_json(reply.text)

@@ -207,7 +207,7 @@ def test_dakota_results(text):
     [
         ("FAIL", "reported a failure"),
         ("\n Failed: 1 2", "reported a failure"),
-        ("1 f", "1 numbers for the 2 outputs"),
+        ("1 f", "1 numbers for the outputs f, g"),
         ("1 2 3", "3 numbers"),
         ("1 f\n2,5 g", "'2,5' where a number belongs"),
         ("f 1\ng 2", "'f' where a number belongs"),

@@ -5,8 +5,11 @@ import pytest
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs import read_study
-from hint_adaptive.simulators import backend_class
+from hint_adaptive.inputs.template import draft_study
+from hint_adaptive.simulators import as_backend, backend_class
 from hint_adaptive.simulators.conformance import ConformanceError, check_backend
+
+CALLS = itertools.count()
 
 
 def check(folder, study="study.toml", **changes):
@@ -40,7 +43,7 @@ def test_a_plugin_is_a_kind_once_it_is_installed(plugin, monkeypatch):
         ("backend", "fingerprint", lambda self: {}, "editing surface.json did not"),
         ("simulator", "run", lambda self, point, seed: [[1.0]], "has shape"),
         ("simulator", "run", lambda self, point, seed: 7, "depend on the point"),
-        ("simulator", "run", lambda self, point, seed, n=itertools.count(): next(n), "whatever ran before"),
+        ("simulator", "run", lambda self, point, seed: next(CALLS), "whatever ran before"),
     ],
 )
 def test_a_broken_promise_is_named(plugin, monkeypatch, owner, method, broken, message):
@@ -50,3 +53,11 @@ def test_a_broken_promise_is_named(plugin, monkeypatch, owner, method, broken, m
     monkeypatch.setattr(Polynomial if owner == "simulator" else backend_class("polynomial"), method, broken)
     with pytest.raises(ConformanceError, match=message):
         check(plugin)
+
+
+def test_init_drafts_a_study_that_builds(tank, umbridge_url):
+    (tank / "draft.toml").write_text(draft_study([str(tank / "Tank.fmu")], tank / "draft.toml"))
+    assert list(read_study(tank / "draft.toml").study.parameters) == ["pressure", "opening", "rain"]
+    check(tank, "draft.toml")
+    keys = {"kind": "umbridge", "url": umbridge_url, "model": "beam"}
+    assert list(as_backend(keys).outline().values) == ["x0", "x1", "x2"]

@@ -1,8 +1,11 @@
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,3 +62,19 @@ def test_a_crash_leaves_no_folder(tank, tmp_path, monkeypatch):
 def test_a_mismatch_is_refused_at_build(tank, keys, names, message):
     with pytest.raises(SimulatorError, match=message):
         parse_backend(KEYS | keys, tank).build(names)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_a_compiled_model_exchange_unit_is_integrated_tightly(tmp_path):
+    fmpy, data = pytest.importorskip("fmpy"), Path(__file__).parent / "data"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "library", data / "decay.c"], check=True)
+    with zipfile.ZipFile(tmp_path / "decay.fmu", "w") as archive:
+        archive.write(data / "decay.xml", "modelDescription.xml")
+        archive.write(tmp_path / "library", f"binaries/{fmpy.platform}/decay{fmpy.sharedLibraryExtension}")
+    backend = parse_backend(KEYS | {"path": "decay.fmu", "outputs": ["x"]}, tmp_path)
+    with closing(backend.build(["k", "n"])) as simulator:
+        for k, n in [(0.1, 3), (0.02, 1)]:
+            trace = simulator.run({"k": k, "n": n}, 1)["x"]
+            np.testing.assert_allclose(trace, np.exp(-n * k * np.arange(11)), atol=1e-8)
+        with pytest.raises(SimulatorError, match="'n' is an integer in the FMU"):
+            simulator.run({"k": 1, "n": 1.5}, 1)

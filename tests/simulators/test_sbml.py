@@ -1,5 +1,6 @@
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,3 +124,13 @@ def test_a_species_of_an_early_sbml_level_can_be_varied(tmp_path):
     )
     with closing(backend(tmp_path).build(["protein"])) as simulator:
         assert simulator.run({"protein": 3}, 1)["protein"][-1] == 3
+
+
+def test_runs_that_change_a_volume_do_not_depend_on_their_order():
+    path = Path(pytest.importorskip("roadrunner").__file__).parent / "tests" / "feedback.xml"
+    if not path.exists():
+        pytest.skip("this libroadrunner ships no models")
+    volumes = np.random.default_rng(0).uniform(0.5, 1.5, 20)
+    with closing(backend(Path(), path=path, outputs=["S1"]).build(["compartment"])) as simulator:
+        traces = [simulator.run({"compartment": volume}, 1)["S1"] for volume in (*volumes, *volumes[::-1])]
+    assert np.array_equal(traces, traces[::-1])
