@@ -76,7 +76,7 @@ def as_backend(
         model = {"kind": "python", "target": model}
     if not isinstance(model, Mapping):
         raise SpecError(
-            f"the model must be a function, a class or a dict like [simulator] in a study file, not {model!r:.80}"
+            f"the model must be a function, a class or a dict of [simulator] keys, not {model!r:.80}"
         )
     return parse_backend({**model, **changes}, Path.cwd())
 

@@ -34,15 +34,19 @@ class Backend(Frozen, ABC):
     """A kind's keys, as in a study file. It travels to each worker, and builds the simulator there."""
 
     kind: str
-    cpus: float = Field(1, ge=0, le=1024, description="Ray CPUs for each instance.")
-    gpus: float = Field(0, ge=0, le=64, description="Ray GPUs for each instance.")
-    concurrency: int | None = Field(None, ge=1, le=10_000, description="The most instances to run at once.")
-    reference: Target | None = Field(None, description="A cheap Python model with the same parameters.")
-    sources: SkipJsonSchema[Sources] = Field({}, repr=False)
+    cpus: float = Field(default=1, ge=0, le=1024, description="Ray CPUs for each instance.")
+    gpus: float = Field(default=0, ge=0, le=64, description="Ray GPUs for each instance.")
+    concurrency: int | None = Field(
+        default=None, ge=1, le=10_000, description="The most instances to run at once."
+    )
+    reference: Target | None = Field(
+        default=None, description="A cheap Python model with the same parameters."
+    )
+    sources: SkipJsonSchema[Sources] = Field(default={}, repr=False)
     """The Python files of the targets, as they were when the backend was resolved."""
 
     def resolved(self, folder: Path) -> Self:
-        """A copy whose paths are absolute, taken from `folder`. Raises `SpecError` for one that is missing."""
+        """A copy whose paths are absolute, taken from `folder`. Raises `SpecError` for a missing one."""
         return self
 
     def files(self) -> list[Path]:

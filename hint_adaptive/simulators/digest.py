@@ -43,7 +43,7 @@ def is_users(module: ModuleType | None) -> bool:
 
 
 def digest(value: Any) -> str:
-    """Covers code, the user's helpers and the values they read, but no state that they change, such as a log."""
+    """Covers code, the user's helpers and the values they read, but no state that they change."""
     first = _Walk([])
     first.text(value)
     return _hash(_Walk(first.functions).text(value).encode(errors="backslashreplace"))

@@ -19,9 +19,13 @@ from hint_adaptive.simulators.digest import digest
 class PythonBackend(Backend):
     kind: Literal["python"] = "python"
     target: targets.Target = Field(description='"model.py:name" or "package.module:name".')
-    options: dict[str, Any] = Field({}, description="Keywords for a class's constructor, or for every call.")
-    vectorized: bool = Field(False, description="The model takes and returns arrays of many runs.")
-    array: bool = Field(False, description="The model takes one array of all the parameters, in order.")
+    options: dict[str, Any] = Field(
+        default={}, description="Keywords for a class's constructor, or for every call."
+    )
+    vectorized: bool = Field(default=False, description="The model takes and returns arrays of many runs.")
+    array: bool = Field(
+        default=False, description="The model takes one array of all the parameters, in order."
+    )
 
     def resolved(self, folder: Path) -> Self:
         target, sources = targets.resolve(self.target, folder, self.sources)
@@ -100,7 +104,7 @@ def _check_signature(
             faults.append(f"the model needs {a.name!r}, which the parameters do not give it")
     if faults:
         advice = f"Its keywords are: {', '.join(named) or 'none'}."
-        if len(arguments) >= 1 and not array and not set(parameters) & set(named) and parameters:
+        if arguments and not array and not set(parameters) & set(named) and parameters:
             advice += " For a function of one array, use simulators.from_array, or `array = true`."
         raise SimulatorError(f"{'; '.join(faults[:6])}. {advice}")
     return "seed" in named

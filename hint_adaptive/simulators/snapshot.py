@@ -4,6 +4,7 @@ import ast
 import builtins
 import importlib
 import importlib.util
+import os
 import sys
 import tempfile
 import threading
@@ -21,6 +22,8 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.spec import Frozen
 
 MAX_SOURCE_BYTES = 50_000_000
+SCRATCH = "HINT_ADAPTIVE_SCRATCH"
+"""A worker's variable that names a folder which is removed even after a crash."""
 _importing = threading.RLock()
 
 
@@ -143,7 +146,8 @@ class SnapshotImporter(Loader):
         text, path = self._snapshot.files[file], self._root / file
         if not path.is_file() or read_source(path) != text:
             # Tracebacks and Numba's cache go by the code's file name, so that file must hold this text.
-            path = Path(self._held.enter_context(tempfile.TemporaryDirectory())) / path.name
+            folder = tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH))
+            path = Path(self._held.enter_context(folder)) / path.name
             path.write_text(text, encoding="utf-8")
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
@@ -152,7 +156,9 @@ class SnapshotImporter(Loader):
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
         """Serves import statements inside the model's functions, which run long after it was loaded."""
-        if not level and name.partition(".")[0] not in self._tops:
+        module = self._modules.get(name)
+        in_place = module and module is sys.modules.get(name) and not hasattr(module, "__path__")
+        if not level and (name.partition(".")[0] not in self._tops or (in_place and "." not in name)):
             return builtins.__import__(name, globals, locals, fromlist, level)
         with self._in_front():
             return builtins.__import__(name, globals, locals, fromlist, level)

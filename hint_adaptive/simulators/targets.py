@@ -1,4 +1,4 @@
-"""A target names a Python callable, as "model.py:name" or "package.module:name", or is the callable itself."""
+"""A target is a Python callable, or names one as "model.py:name" or "package.module:name"."""
 
 import functools
 import importlib
@@ -74,12 +74,10 @@ def identify(target: Target, sources: Sources, what: str) -> dict[str, str]:
         return {f"the {what}'s code": digest(target)}
     place, _, name = target.rpartition(":")
     if place in sources:
-        contents = {
-            f"the content of the {what}'s {file}": text for file, text in sources[place].files.items()
-        }
+        files = {f"the {what}'s {file}": digest(text) for file, text in sources[place].files.items()}
     else:
-        contents = {f"the content of {place}": _find(place).read_bytes().replace(b"\r\n", b"\n")}  # type: ignore[dict-item]
-    return {f"the {what}'s name": name} | {label: digest(text) for label, text in contents.items()}
+        files = {place: digest(_find(place).read_bytes().replace(b"\r\n", b"\n"))}
+    return {f"the {what}'s name": name} | {f"the content of {file}": mark for file, mark in files.items()}
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from hint_adaptive.records import Ints, Job, Results
 
-BATCH_SECONDS = 0.08
+BATCH_SECONDS = 0.1
 """Enough work to hide the cost of a call, and little enough to lose."""
 _MAX_BATCH = 20_000
 _MAX_BATCH_BYTES = 32_000_000

@@ -57,7 +57,7 @@ def _floats(value: Any, subject: str, runs: int | None) -> Floats:
     if value is None:
         return np.full(() if runs is None else runs, np.nan)
     try:
-        array = value.astype(float).filled(np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
+        array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
         if array.dtype.kind not in "biufO":
             raise TypeError
         array = array.astype(float)

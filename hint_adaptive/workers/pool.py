@@ -11,10 +11,11 @@ from hint_adaptive.records import Job
 from hint_adaptive.simulators import Backend
 from hint_adaptive.spec import Study
 from hint_adaptive.workers.cores import MAX_WORKERS
-from hint_adaptive.workers.hosts import Host, LostError, Resources, Site
+from hint_adaptive.workers.hosts import Host, LostError, Resources
 from hint_adaptive.workers.recipe import Recipe
 from hint_adaptive.workers.seat import Seat
 from hint_adaptive.workers.share import Share
+from hint_adaptive.workers.site import Site
 
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""
@@ -48,7 +49,7 @@ class Pool:
         return self._site.width
 
     def probe(self, backend: Backend, parameters: Sequence[str] = ()) -> None:
-        """Builds the simulator in an extra worker, and raises `SimulatorError` with the cause if that fails."""
+        """Builds the simulator in an extra worker. Raises `SimulatorError` with the cause if that fails."""
         recipe = self._recipe(backend, parameters, None)
         # It reserves no CPU, so that it never waits for a long run to end.
         host = self._site.host(Resources(0, backend.gpus))
@@ -151,7 +152,7 @@ class Pool:
                 self._work.wait(0.25)
 
     def _choose(self, seat: Seat) -> Share | None:
-        """The share with the fewest other seats, and among those the least time; or the seat's own, if idle."""
+        """The share with the fewest other seats, then the least time; the seat's own if nobody asks."""
         now, mine = time.monotonic(), seat.share
 
         def others(share: Share) -> int:

@@ -25,7 +25,7 @@ _registry = threading.Lock()
 @dataclass(frozen=True)
 class Recipe:
     pickles: tuple[bytes, ...]
-    """The backend with the user's modules copied in; then, should that fail to load, with only their names."""
+    """The backend with the user's modules copied in; then, as a fallback, with only their names."""
     parameters: tuple[str, ...]
     timeout: float | None
     threads: int

@@ -1,63 +1,68 @@
-"""One simulator instance in a child process, where a crash or a hang costs only the guilty run.
-
-The child appends each outcome to a spool file as the run ends. If it dies, the spool holds what was done,
-and the run after those is the guilty one.
-"""
+"""One simulator instance in a child process, where a crash or a hang costs only the guilty run."""
 
 import fcntl
-import io
 import os
-import pickle
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import IO, Any
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.records import Job, Results
 from hint_adaptive.workers import warden
 from hint_adaptive.workers.backlog import BATCH_SECONDS
-from hint_adaptive.workers.evaluator import Made, results_of
-from hint_adaptive.workers.outputs import Fault, gather
+from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.recipe import Recipe
+from hint_adaptive.workers.spool import Spool
 
 _CLOSE_SECONDS = 5
 _LAST_WORDS = 600
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "
-    f"from {warden.__name__} import main; main(int(sys.argv.pop(1)), int(sys.argv.pop(1)))"
+    f"from {warden.__name__} import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
 
 
 class Sandbox:
     """What a Ray actor is, and what `workers=0` uses to enforce a timeout."""
 
-    def __init__(self, quiet: bool = True) -> None:
-        """With `quiet`, what the model prints is kept only to explain a crash; else it goes to stderr."""
-        self._spool, self._printed = _appendable(), _appendable()
+    def __init__(self, spool: Path | None = None) -> None:
+        """With a path for the spool, `salvage` can read it after our death, and the model's prints are kept
+        only to explain a crash. Without one, they go to standard error."""
+        self._file, self._printed = _appendable(spool), _appendable(None)
+        fcntl.flock(self._file, fcntl.LOCK_SH)
+        self._spool = Spool(self._file.fileno())
+        self._greeted = False
         self._control, theirs = socket.socketpair()
         self._child: Connection[Any, Any] | None = None
-        descriptors = theirs.fileno(), self._spool.fileno()
+        descriptors = theirs.fileno(), self._spool.descriptor
         # An actor that exits kills its direct children. The shell takes that blow, and the warden cleans up.
         shell = ["/bin/sh", "-c", '"$@"; exit', "sh"]
         with theirs:
             self._warden = subprocess.Popen(
                 [*shell, sys.executable, "-c", _START, *map(str, [*descriptors, *sys.path])],
                 stdin=subprocess.DEVNULL,
-                stdout=self._printed if quiet else 2,
+                stdout=self._printed if spool else 2,
                 stderr=subprocess.STDOUT,
                 env=warden.model_environment(dict(os.environ), threads=1),
                 pass_fds=descriptors,
                 start_new_session=True,
             )
 
+    def ready(self) -> None:
+        """Waits for the warden to start."""
+        if not self._greeted and not self._control.recv(1):
+            raise ConnectionError(f"the worker's warden did not start. {self._last_words()}")
+        self._greeted = True
+
     def load(self, recipe: Recipe) -> bool:
         """Builds the simulator in a new child, and returns whether it is vectorized."""
+        self.ready()
         self.unload()
         self._recipe = recipe
         ours, theirs = socket.socketpair()
@@ -81,28 +86,25 @@ class Sandbox:
         if self._child is None or self._child.poll():
             self.load(self._recipe)
         assert self._child
-        self._spool.truncate(0)
+        self._spool.begin(job)
         self._printed.truncate(0)
-        timeout, start = self._recipe.timeout, time.monotonic()
+        timeout = self._recipe.timeout or 0
         try:
-            self._child.send((job, max(1, timeout or 0) if singly else 2 * BATCH_SECONDS, singly))
-            if timeout is None or self._answers(self._child, start, timeout):
+            self._child.send((job, max(1, timeout) if singly else 2 * BATCH_SECONDS, singly))
+            if not timeout or self._answers(self._child, job, timeout):
                 results: list[Results] = self._child.recv()
                 return results
             self._end_child()
             fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
         except (EOFError, OSError):
             fault = self._death()
-        started, made = self._progress(start)
-        elapsed = time.monotonic() - start
-        before = min(started - start, elapsed)
-        results = results_of(job, made, before)
-        rest = job[sum(len(part.runs) for part in results) :]
-        if not len(rest) or (fault.kind == "timeout" and elapsed - before < (timeout or 0)):
-            return results  # The late run ended just as we gave up on it.
-        if self._vectorized and len(rest) > 1 and not singly:
-            return results + self.run(rest, singly=True)
-        return [*results, gather(rest.runs[:1], [fault], elapsed - before)]
+        progress = self._spool.progress(job)
+        assert progress
+        if fault.kind == "timeout" and progress.seconds < timeout:
+            return progress.results  # The late run ended just as we gave up on it.
+        if self._vectorized and len(progress.rest) > 1 and not singly:
+            return progress.results + self.run(progress.rest, singly=True)
+        return progress.blaming(1, fault)
 
     def unload(self) -> None:
         """Lets the simulator close itself, then ends its processes."""
@@ -111,6 +113,7 @@ class Sandbox:
                 self._child.send(None)
                 self._child.poll(_CLOSE_SECONDS)
             self._end_child()
+        self._spool.clear()
 
     def kill(self) -> None:
         """Ends everything at once. Any thread may call it; a call under way then raises `OSError`."""
@@ -121,28 +124,21 @@ class Sandbox:
 
     def close(self) -> None:
         self.kill()
-        for held in filter(None, (self._control, self._spool, self._printed, self._child)):
-            held.close()
+        self._control.close()
+        self._file.close()
+        self._printed.close()
+        if self._child:
+            self._child.close()
 
-    def _answers(self, child: "Connection[Any, Any]", start: float, timeout: float) -> bool:
+    def _answers(self, child: "Connection[Any, Any]", job: Job, timeout: float) -> bool:
         """Waits for the child for as long as none of its runs is overdue."""
         remaining = timeout
         while not child.poll(min(remaining, timeout, 3600)):
-            remaining = self._progress(start)[0] + timeout - time.monotonic()
-            if remaining <= 0:
+            progress = self._spool.progress(job)
+            assert progress
+            if (remaining := timeout - progress.seconds) <= 0:
                 return False
         return True
-
-    def _progress(self, start: float) -> tuple[float, list[Made]]:
-        """When the latest run started, and what came of those before it."""
-        made = []
-        records = io.BytesIO(_tail(self._spool, sys.maxsize))
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                start, outcome = pickle.load(records)
-                if outcome is not None:
-                    made.append(outcome)
-        return start, made
 
     def _end_child(self) -> int:
         assert self._child
@@ -166,7 +162,8 @@ class Sandbox:
         return Fault("crash", f"the model's process {how}. {self._last_words()}".strip())
 
     def _last_words(self) -> str:
-        printed = _tail(self._printed, 100 * _LAST_WORDS).decode(errors="replace")
+        file, most = self._printed.fileno(), 100 * _LAST_WORDS
+        printed = os.pread(file, most, max(0, os.fstat(file).st_size - most)).decode(errors="replace")
         # Of the stack that Python prints for a crash, only the innermost frame is worth showing.
         printed, _, stack = printed.partition("Fatal Python error:")
         frames = [line.strip() for line in stack.splitlines() if line.startswith("  File ")]
@@ -174,12 +171,7 @@ class Sandbox:
         return words and f"Its last output: {words}"
 
 
-def _appendable() -> IO[bytes]:
-    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+def _appendable(path: Path | None) -> IO[bytes]:
+    file = path.open("x+b", buffering=0) if path else tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
     return file
-
-
-def _tail(file: IO[bytes], most: int) -> bytes:
-    size = os.fstat(file.fileno()).st_size
-    return os.pread(file.fileno(), min(size, most), max(0, size - most))

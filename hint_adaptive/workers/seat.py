@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.records import Job
-from hint_adaptive.workers.hosts import Host, LostError, Site, StarvedError
-from hint_adaptive.workers.outputs import Fault, gather
+from hint_adaptive.workers.hosts import Host, LostError, StarvedError
 from hint_adaptive.workers.share import Share
+from hint_adaptive.workers.site import Site
 
 _MAX_LOST_STARTS = 3
 
@@ -65,9 +65,6 @@ class Seat:
                 self.interrupt()
         try:
             yield
-        except LostError:
-            self._calling = False
-            raise
         finally:
             with self._lock:
                 sound, self._calling = self._calling, False
@@ -90,6 +87,7 @@ class Seat:
             if time.monotonic() - share.last_served > host.START_SECONDS and not share.running:
                 raise
         except LostError as error:
+            self._drop_host()
             self._lost_starts += 1
             if self._lost_starts % _MAX_LOST_STARTS == 0:
                 raise SimulatorError(f"the simulator cannot be built: {error}") from None
@@ -107,7 +105,8 @@ class Seat:
             with self._lock:
                 share.backlog.measure(made, self._vectorized)
         except LostError as error:
-            made = [gather(job.runs, [Fault(error.kind, str(error))] * len(job), 0)]
+            made = host.salvage(job, self._vectorized, error.fault)
+            self._drop_host()
         finally:
             share.deliver(job, made, start)
 

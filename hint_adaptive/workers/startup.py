@@ -57,6 +57,15 @@ def ensure_ray(address: str | None = None) -> str | None:
     return node if node == _embedded_node else None
 
 
+def running_ray() -> Any:
+    import ray
+
+    # Once Ray is shut down, any call to it would start a new one, with Ray's own defaults.
+    if not ray.is_initialized():
+        raise SimulatorError("Ray was shut down while a study was using it")
+    return ray
+
+
 def has_users_ray() -> bool:
     ray = sys.modules.get("ray")
     starting = _starting and not _starting.done()
@@ -118,12 +127,12 @@ def confined() -> Iterator[None]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
     with _environment(**_QUIET, **private), ExitStack() as undo:
-        from ray import _raylet
         from ray._private import node, ray_constants
+        from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
         # A Ray that was imported earlier has read the environment already.
-        _raylet.Config.initialize("")
-        _raylet.AuthenticationTokenLoader.instance().reset_cache()
+        Config.initialize("")
+        AuthenticationTokenLoader.instance().reset_cache()
         undo.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # Even with the dashboard off, its process would start and query the cloud's metadata address.
         # The autoscaler and the log relay have nothing to do here, and take 180 MB.
@@ -134,7 +143,7 @@ def confined() -> Iterator[None]:
 
 def _init(**settings: Any) -> None:
     import ray
-    from ray._private import auto_init_hook, ray_constants
+    from ray._private import auto_init_hook, ray_constants, worker
 
     # A call that came after Ray's shutdown would otherwise start a new one, with Ray's own defaults.
     auto_init_hook.enable_auto_connect = False
@@ -143,6 +152,8 @@ def _init(**settings: Any) -> None:
         # Under `uv run`, Ray would upload the working folder.
         _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        # Ray would announce each dead worker on standard output. We record those as failures.
+        _replaced(worker, "listen_error_messages", lambda *_: None),
     ):
         warnings.filterwarnings("ignore", module="ray")
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **settings)

@@ -6,9 +6,7 @@ ends the child's whole process tree when asked to, when the child dies, and when
 
 import ctypes
 import faulthandler
-import math
 import os
-import pickle
 import select
 import shutil
 import signal
@@ -17,7 +15,6 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,9 +23,12 @@ from typing import Any, NoReturn
 import psutil
 
 from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators import Backend, PythonBackend
+from hint_adaptive.simulators.snapshot import SCRATCH
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 from hint_adaptive.workers.inline import flush_output
 from hint_adaptive.workers.recipe import Recipe
+from hint_adaptive.workers.spool import Spool
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
@@ -43,18 +43,20 @@ def model_environment(environment: dict[str, str], threads: int) -> dict[str, st
 
 
 def main(control_descriptor: int, spool: int) -> None:
-    """Forks a child for each socket that it is sent. The next byte ends it, and is answered with its status."""
+    """Forks a child for each socket it is sent. The next byte ends it, and is answered with its status."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # A SIGTERM for all of a job's processes ends our owner too, and then there is cleaning up to do.
     signal.signal(signal.SIGTERM, lambda *_: None)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     os.set_inheritable(spool, False)
+    del sys.argv[1:]
     with socket.socket(fileno=control_descriptor) as control, suppress(ConnectionError):
+        control.sendall(b"!")
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
             scratch = tempfile.mkdtemp(prefix="hint-worker-")
             if not (child := os.fork()):
                 control.close()
-                _be_child(descriptors[0], spool, scratch)
+                _be_child(descriptors[0], Spool(spool), scratch)
             os.close(descriptors[0])
             status = _watch(child, control)
             shutil.rmtree(scratch, ignore_errors=True)
@@ -93,7 +95,7 @@ def _watch(child: int, control: socket.socket) -> int:
     return statuses[child]
 
 
-def _be_child(descriptor: int, spool: int, scratch: str) -> NoReturn:
+def _be_child(descriptor: int, spool: Spool, scratch: str) -> NoReturn:
     try:
         os.setpgid(0, 0)
         os.set_inheritable(descriptor, False)
@@ -110,25 +112,21 @@ def _be_child(descriptor: int, spool: int, scratch: str) -> NoReturn:
     os._exit(0)
 
 
-def _serve(owner: "Connection[Any, Any]", spool: int, scratch: str) -> None:
+def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
     recipe: Recipe = owner.recv()
-    _settle(recipe, scratch)
     try:
-        evaluator = Evaluator(recipe.backend(), recipe.parameters)
+        evaluator = Evaluator(_settle(recipe, scratch), recipe.parameters)
     except SimulatorError as error:
         owner.send(str(error))
         return
     made: list[Made] = []
 
-    def note(started: float, outcome: Made | None = None) -> None:
-        os.write(spool, pickle.dumps((started, outcome)))
-
     def report(outcome: Made) -> None:
         made.append(outcome)
-        note(time.monotonic(), outcome)
+        spool.note(outcome)
 
     if recipe.timeout and "numba" in sys.modules:
-        _stop_clock_for_numba(note)
+        _stop_clock_for_numba(spool)
     owner.send(evaluator.vectorized)
     with closing(evaluator):
         while request := owner.recv():
@@ -140,34 +138,41 @@ def _serve(owner: "Connection[Any, Any]", spool: int, scratch: str) -> None:
             owner.send(results_of(job, made, time.perf_counter() - start))
 
 
-def _settle(recipe: Recipe, scratch: str) -> None:
-    """Takes on the environment that the model is to see."""
+def _settle(recipe: Recipe, scratch: str) -> Backend:
+    """Takes on the environment that the model is to see, and unpacks its backend."""
     environment = dict(os.environ)
     if recipe.environment is not None:
         # Ray tells an actor which GPUs are its own.
         devices = {name: x for name, x in environment.items() if name.endswith("_VISIBLE_DEVICES") and x}
         environment = recipe.environment | devices
     os.environ.clear()
-    os.environ.update(model_environment(environment, recipe.threads), TMPDIR=scratch)
-    tempfile.tempdir = scratch
+    os.environ.update(model_environment(environment, recipe.threads) | {SCRATCH: scratch})
+    if "numpy.random" in sys.modules:  # Or every child would draw the same numbers.
+        sys.modules["numpy.random"].seed()
     if recipe.threads > 1:
         from threadpoolctl import threadpool_limits
 
         threadpool_limits(recipe.threads)
+    backend = recipe.backend()
+    tempfile.tempdir = None
+    # What other kinds leave in temporary folders is litter; a Python model's may be the user's data.
+    if not isinstance(backend, PythonBackend):
+        os.environ["TMPDIR"] = scratch
+    return backend
 
 
-def _stop_clock_for_numba(note: Callable[[float], None]) -> None:
+def _stop_clock_for_numba(spool: Spool) -> None:
     """Compiling is start-up, though it happens inside the first run."""
     from numba.core import event
 
     class Clock(event.TimingListener):
         def on_start(self, happening: Any) -> None:
             super().on_start(happening)  # type: ignore[no-untyped-call]
-            note(math.inf)
+            spool.note(paused=True)
 
         def on_end(self, happening: Any) -> None:
             super().on_end(happening)  # type: ignore[no-untyped-call]
             if not self._depth:
-                note(time.monotonic())
+                spool.note()
 
     event.register("numba:compiler_lock", Clock())  # type: ignore[no-untyped-call]

@@ -1,0 +1,81 @@
+"""A file to which each outcome is appended as its run ends, so that it survives the process that made it."""
+
+import fcntl
+import io
+import math
+import os
+import pickle
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hint_adaptive.records import Job, Results
+from hint_adaptive.workers.evaluator import Made, results_of
+from hint_adaptive.workers.outputs import Fault, gather
+
+_SALVAGE_SECONDS = 5
+
+
+class Progress(NamedTuple):
+    results: list[Results]
+    rest: Job
+    """The runs without an outcome. The first was under way."""
+    seconds: float
+    """How long that one has had."""
+
+    def blaming(self, runs: int, fault: Fault) -> list[Results]:
+        """The results, and a failure for each of the first `runs` of the rest."""
+        if not len(guilty := self.rest.runs[:runs]):
+            return self.results
+        return [*self.results, gather(guilty, [fault] * len(guilty), max(self.seconds, 0))]
+
+
+class Spool:
+    """Wraps a descriptor that is open for appending."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def clear(self) -> None:
+        os.ftruncate(self.descriptor, 0)
+
+    def begin(self, job: Job) -> None:
+        self.clear()
+        os.write(self.descriptor, pickle.dumps((time.monotonic(), job.runs)))
+
+    def note(self, outcome: Made | None = None, *, paused: bool = False) -> None:
+        """Restarts the clock, or stops it."""
+        os.write(self.descriptor, pickle.dumps((math.inf if paused else time.monotonic(), outcome)))
+
+    def progress(self, job: Job) -> Progress | None:
+        """None if the job was never begun."""
+        file = io.BytesIO(os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0))
+        records = []
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                records.append(pickle.load(file))
+        if not records or not np.array_equal(records[0][1], job.runs):
+            return None
+        now, begun, latest = time.monotonic(), records[0][0], records[-1][0]
+        made = [outcome for _, outcome in records[1:] if outcome is not None]
+        results = results_of(job, made, min(latest, now) - begun)
+        return Progress(results, job[sum(len(part.runs) for part in results) :], now - latest)
+
+
+def salvage(path: str, job: Job) -> Progress | None:
+    """Reads the spool of a sandbox whose owner has died, once its other processes have let go of it."""
+    with Path(path).open("rb") as file:
+        deadline = time.monotonic() + _SALVAGE_SECONDS
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        Path(path).unlink()
+        return Spool(file.fileno()).progress(job)
