@@ -29,7 +29,17 @@ class OutputTable:
 
     def take(self, record: Results | Note) -> None:
         if isinstance(record, Results):
+            ranked = {}
             for name, values in record.outputs.items():
+                if values.ndim == 2:
+                    present = np.isfinite(values)
+                    last = values.shape[1] - 1 - present[:, ::-1].argmax(axis=1)
+                    ranked[f"{name}.final"] = values[np.arange(len(values)), last]
+                    with np.errstate(invalid="ignore"):
+                        ranked[f"{name}.mean"] = np.nansum(values, axis=1) / present.sum(axis=1)
+                elif np.isfinite(values).any():
+                    ranked[name] = values
+            for name, values in ranked.items():
                 column = self._columns.setdefault(name, Growing(np.empty(0)))
                 column.pad(int(record.runs.max()) + 1, np.nan)
                 column.array[record.runs] = values
