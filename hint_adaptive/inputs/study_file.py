@@ -82,7 +82,7 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
             raise SpecError("vectorized is given twice, with different values")
         if vectorized is False:
             del simulator["vectorized"]
-    known = simulators.backend_class(simulator.get("kind")).model_fields.keys() - {"sources"}
+    known = simulators.backend_class(simulator.get("kind")).model_fields.keys() - {"sources", "digests"}
     simulator = _lower_case(simulator, "[simulator]", sorted(known))
     backend = simulators.parse_backend(simulator, path.parent)
 

@@ -1,9 +1,8 @@
 """The `command` kind: any program that reads a parameters file and writes a results file."""
 
 # Unlike Path's tests, os.path's take any text, such as a whole script after -c.
-# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH117
+# ruff: noqa: PTH111, PTH112, PTH113, PTH117
 
-import hashlib
 import json
 import os
 import re
@@ -19,10 +18,13 @@ from pydantic import Field, field_validator
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.external import CrashError, ExternalBackend
+from hint_adaptive.simulators.external import CrashError, ExternalBackend, digest
 from hint_adaptive.simulators.supervisor import Supervisor
 
 MAX_RESULTS_BYTES = 256 * 2**20
+_SCRIPT = re.compile(r"[\w./ -]+\.(py|sh|jl|R|pl|rb|js|jar)")
+_WRITTEN = (".log", ".out")
+"""A file of these kinds among the arguments is the program's to write, and no part of the model."""
 
 
 class CommandBackend(ExternalBackend):
@@ -53,24 +55,36 @@ class CommandBackend(ExternalBackend):
         local = {path.name for path in copied}
         command = [_program(program, folder)]
         command += [word if word in local else _argument(word, folder) for word in arguments]
-        return self.model_copy(update={"command": tuple(command), "copy_files": copied})
+        backend = self.model_copy(update={"command": tuple(command), "copy_files": copied})
+        # An interpreter on the PATH may differ between nodes, and the program may write to other files.
+        usual = {Path(place) for place in os.get_exec_path()}
+        return backend._pinned(
+            path
+            for path in backend.files()
+            if path.parent not in usual
+            and (
+                os.access(path, os.X_OK)
+                or _SCRIPT.fullmatch(path.name)
+                or any(map(path.is_relative_to, copied))
+            )
+        )
 
     def files(self) -> list[Path]:
         named = [Path(path) for _, path in map(_split, self.command) if os.path.isabs(path)]
         copied = [file for path in self.copy_files for file in (path, *sorted(path.rglob("*")))]
-        return [path for path in named + copied if os.path.isfile(path)]
+        inputs = [path for path in named if path.suffix not in _WRITTEN] + copied
+        return [path for path in inputs if os.path.isfile(path)]
 
     def fingerprint(self) -> dict[str, str]:
         words = [
-            option + Path(path).name if path.startswith("/") and os.path.exists(path) else option + path
-            for option, path in map(_split, self.command)
+            option + (Path(value).name if os.path.isabs(value) else value)
+            for option, value in map(_split, self.command)
         ]
         labels = super().fingerprint() | {"the command": json.dumps(words)}
         files = self.files()
         if len({path.name for path in files}) < len(files):
             # Files of one name share a label, under which only the last would count.
-            digests = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)
-            labels["the content of the program's files"] = hashlib.sha256(digests).hexdigest()[:12]
+            labels["the content of the program's files"] = " ".join(map(digest, files))
         return labels
 
     def build(self, parameters: Sequence[str]) -> Simulator:
@@ -107,15 +121,25 @@ def _argument(word: str, folder: Path) -> str:
     path = (folder / value).absolute()
     if os.path.isfile(path) or ("/" in value and os.path.isdir(path)):
         return f"{option}{path}"
-    if not option and re.fullmatch(r"[\w./ -]+\.(py|sh|jl|R|pl|rb|js|jar)", value):
+    if not option and _SCRIPT.fullmatch(value) and " " not in value:
         raise SpecError(f"the script {path} does not exist")
     return word
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 class _Program(Simulator):
     def __init__(self, backend: CommandBackend, fixed: dict[str, Any]) -> None:
         self._backend = backend
         self._fixed = fixed
+        self._stamps: list[tuple[int, int] | None] = []
+        self._refuse_edits()
         self._supervisor = Supervisor()
         self._names = ("params.json", "results.json")
         self._environment = {}
@@ -128,6 +152,7 @@ class _Program(Simulator):
             self._environment["PATH"] = os.pathsep.join(folders)
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        self._refuse_edits()
         if self._supervisor.closed:
             self._supervisor = Supervisor()
         backend = self._backend
@@ -150,6 +175,13 @@ class _Program(Simulator):
                 raise self._failure(f"wrote more than the limit of {MAX_RESULTS_BYTES >> 20} MB of results")
             text = results.read_text(encoding="utf-8-sig", errors="replace")
         return exchange.read_results(backend.format, text, backend.outputs)
+
+    def _refuse_edits(self) -> None:
+        """Every run reads the program anew, so an edit would mix two models in one study."""
+        stamps = list(map(_stamp, self._backend.digests))
+        if stamps != self._stamps:
+            self._backend.check_unchanged()
+            self._stamps = stamps
 
     def _failure(self, what: str, kind: type[SimulatorError] = SimulatorError) -> SimulatorError:
         words = self._supervisor.last_words()

@@ -22,7 +22,7 @@ class ConformanceError(SimulatorError):
 
 
 def check_backend(
-    keys: Mapping[str, Any], points: Sequence[Mapping[str, Any]], folder: Path = Path()
+    keys: Mapping[str, Any], points: Sequence[Mapping[str, Any]], folder: str | Path = "."
 ) -> None:
     """Tries an installed kind on a `[simulator]` table and on points at which its outputs differ."""
     if len(points) < 2:

@@ -1,14 +1,19 @@
 """What the kinds that are not Python functions have in common."""
 
+import ctypes
 import difflib
+import hashlib
 import importlib
 import json
+import os
+import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators.base import Backend
@@ -49,19 +54,39 @@ def require(owner: str, noun: str, names: Iterable[str], known: Collection[str])
             raise SimulatorError(unknown(owner, noun, name, known))
 
 
+def solver_isolation() -> int:
+    """Flags that keep a library to its own SUNDIALS. NEURON exports an older one, which would crash it."""
+    return getattr(os, "RTLD_DEEPBIND", 0) if hasattr(ctypes.CDLL(None), "N_VNew_Serial") else 0
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | solver_isolation())
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise SimulatorError(
             f'the {extra} kind needs an extra package ({error}). Run: pip install "hint-adaptive[{extra}]"'
         ) from error
+    finally:
+        sys.setdlopenflags(flags)
 
 
 class CrashError(SimulatorError):
     """A program or a server died during a run, which may not be the point's fault. The run is tried again."""
 
     failure_kind = "crash"
+
+
+class ModelChangedError(SimulatorError):
+    """A model's file is no longer the one that its study began with."""
+
+    ends_study = True
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
 class Outline(NamedTuple):
@@ -78,8 +103,10 @@ class ExternalBackend(Backend):
 
     outputs: Outputs = ()
     fixed: dict[str, Value] = Field({}, description="Inputs that keep one value in every run.")
+    digests: SkipJsonSchema[dict[str, str]] = Field({}, repr=False)
+    """By path, the model's files as they were when the backend was first resolved."""
 
-    _not_the_model: ClassVar[set[str]] = set(Backend.model_fields)
+    _not_the_model: ClassVar[set[str]] = {*Backend.model_fields, "digests"}
     """Keys that say where and how fast the model runs, which a stored study may change."""
 
     def inputs(self) -> Collection[str] | None:
@@ -94,6 +121,21 @@ class ExternalBackend(Backend):
         return super().fingerprint() | {
             f"the simulator's {key}": json.dumps(value, sort_keys=True) for key, value in keys.items()
         }
+
+    def check_unchanged(self) -> None:
+        for name, expected in self.digests.items():
+            if not Path(name).is_file():
+                raise ModelChangedError(f"{name} is not on this worker's machine, or has been removed")
+            if digest(Path(name)) != expected:
+                raise ModelChangedError(
+                    f"{name} has changed; restore it, or start anew with the edited model"
+                )
+
+    def _pinned(self, paths: Iterable[Path]) -> Self:
+        try:
+            return self.model_copy(update={"digests": self.digests or {str(p): digest(p) for p in paths}})
+        except OSError as error:
+            raise SpecError(f"cannot read {error.filename}: {error.strerror}") from None
 
     def _held(self, parameters: Collection[str]) -> dict[str, Any]:
         if both := [name for name in parameters if name in self.fixed]:
@@ -116,7 +158,7 @@ class TimeCourseBackend(ExternalBackend):
         path = (folder / self.path.expanduser()).absolute()
         if not path.is_file():
             raise SpecError(f"the model file {path} does not exist")
-        return self.model_copy(update={"path": path})
+        return self.model_copy(update={"path": path})._pinned([path])
 
     def files(self) -> list[Path]:
         return [self.path]

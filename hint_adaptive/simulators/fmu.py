@@ -1,8 +1,10 @@
 """The `fmu` kind: a Functional Mock-up Unit, run by FMPy."""
 
 import contextlib
+import ctypes
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +12,13 @@ from pydantic import Field
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
+from hint_adaptive.simulators.external import (
+    Outline,
+    TimeCourseBackend,
+    import_extra,
+    require,
+    solver_isolation,
+)
 from hint_adaptive.simulators.supervisor import Supervisor
 
 _WARNING = 1
@@ -40,6 +48,7 @@ class FmuBackend(TimeCourseBackend):
         return Outline(values, keys)
 
     def build(self, parameters: Sequence[str]) -> Simulator:
+        self.check_unchanged()
         fixed, description, owner = self._held(parameters), self._describe(), self.path.name
         names = [*parameters, *fixed, *filter(None, [self.seed_key])]
         require(owner, "settable variable", names, _settable(description))
@@ -106,6 +115,10 @@ class _Unit(Simulator):
         self._interval = interval / (math.ceil(interval / float(asked) - 1e-9) if asked else 1)
         if asked and description.coSimulation.fixedInternalStepSize:
             self._interval = float(asked)
+        if not description.coSimulation and (flags := solver_isolation()):
+            solver = Path(self._fmpy.__path__[0], "sundials", self._fmpy.platform_tuple)
+            for library in sorted(solver.glob("sundials_*"), key=lambda path: "core" not in path.name):
+                ctypes.CDLL(str(library), flags)
         self._scratch = Supervisor()
         try:
             self._folder = self._fmpy.extract(backend.path, self._scratch.folder / "fmu")

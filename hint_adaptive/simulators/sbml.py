@@ -32,6 +32,7 @@ class SbmlBackend(TimeCourseBackend):
         return Outline({name: runner[name] for name in names}, {"outputs": list(dict.fromkeys(outputs))})
 
     def build(self, parameters: Sequence[str]) -> Simulator:
+        self.check_unchanged()
         return _Network(self, self._load(), parameters, self._held(parameters))
 
     def _load(self) -> Any:

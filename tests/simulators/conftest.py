@@ -1,3 +1,4 @@
+import importlib.util
 import shutil
 import socket
 import subprocess
@@ -40,7 +41,8 @@ def tank(example):
 
 @pytest.fixture(scope="session")
 def network(example):
-    pytest.importorskip("roadrunner")
+    if not importlib.util.find_spec("roadrunner"):
+        pytest.skip("libroadrunner is not installed")
     return example("sbml")
 
 

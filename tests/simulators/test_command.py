@@ -236,3 +236,15 @@ def test_a_driver_gives_what_it_gives_under_dakota(tmp_path):
     subprocess.run(["dakota", "study.in"], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
     expected = float((tmp_path / "dakota_tabular.dat").read_text().split()[-1])
     assert run_once(backend, {"a": 0.5, "b": 3.0}) == {"y": expected} == {"y": 1.5}
+
+
+def test_an_edited_program_is_never_run_but_its_log_may_grow(tmp_path):
+    log = str(tmp_path / "calls.log")
+    backend = driver(tmp_path, 'echo >> "$1"; echo 1 > "$3"', command=["./driver.sh", log])
+    fingerprint = backend.fingerprint()
+    with closing(backend.build(["a", "n"])) as simulator:
+        assert [simulator.run(POINT, seed) for seed in (1, 2)] == [1, 1]
+        assert backend.fingerprint() == fingerprint
+        driver(tmp_path, 'echo 2 > "$3"')
+        with pytest.raises(SimulatorError, match=r"driver\.sh has changed"):
+            simulator.run(POINT, 3)

@@ -1,8 +1,12 @@
 """Each kind, with its real counterpart, finds the interaction that is in its example."""
 
+import importlib.util
 import itertools
+import subprocess
+import sys
 import tomllib
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +56,9 @@ def test_a_plugin(plugin, monkeypatch):
 
 
 def test_a_neuron_cell_ranks_as_brute_force_does(example):
+    # Other tests import roadrunner themselves, and after NEURON that would crash it.
+    with suppress(ImportError):
+        importlib.import_module("roadrunner")
     pytest.importorskip("neuron")
     file = read_study(path := example("neuron") / "study.toml")
     names = list(file.study.parameters)
@@ -85,3 +92,14 @@ def test_a_program_that_crashes_now_and_then_is_retried(tmp_path):
     report = ha.explore(simulator, {"a": (0, 1), "b": (0, 1)}, budget=120, workers=0, progress=False)
     assert [group.kind for group in report.document().failure_groups] == ["crash"]
     assert len(calls.read_text()) == report.evaluations == 120
+
+
+def test_other_solvers_work_in_a_process_that_has_loaded_neuron():
+    for module in ("neuron", "roadrunner", "fmpy"):
+        if not importlib.util.find_spec(module):
+            pytest.skip(f"{module} is not installed")
+    tests = [str(Path(__file__).with_name(f"test_{kind}.py")) for kind in ("sbml", "fmu")]
+    arguments = [*tests, "-k", "exact_solution or model_exchange", "-p", "no:cacheprovider"]
+    subprocess.run(
+        [sys.executable, "-c", f"import neuron, pytest; exit(pytest.main({arguments}))"], check=True
+    )

@@ -134,3 +134,10 @@ def test_runs_that_change_a_volume_do_not_depend_on_their_order():
     with closing(backend(Path(), path=path, outputs=["S1"]).build(["compartment"])) as simulator:
         traces = [simulator.run({"compartment": volume}, 1)["S1"] for volume in (*volumes, *volumes[::-1])]
     assert np.array_equal(traces, traces[::-1])
+
+
+def test_a_file_edited_after_it_was_attached_is_refused(network, tmp_path):
+    stored = backend(edited(network, tmp_path)).model_dump(mode="json")
+    edited(network, tmp_path, ('size="2"', 'size="3"'))
+    with pytest.raises(SimulatorError, match=r"expression\.xml has changed"):
+        parse_backend(stored, tmp_path).build([])
