@@ -24,7 +24,10 @@ class Simulator(ABC):
 
     @abstractmethod
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
-        """A number, or a dict of names to numbers, 1-D traces or None. Raising fails this run alone."""
+        """A number, or a dict of names to numbers, 1-D traces or None. Raising fails this run alone.
+
+        A `SimulatorError` whose `failure_kind` is "crash" says that the run deserves a second try.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Releases whatever the model holds."""

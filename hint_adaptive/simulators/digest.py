@@ -44,9 +44,9 @@ def is_users(module: ModuleType | None) -> bool:
 
 def digest(value: Any) -> str:
     """Covers code, the user's helpers and the values they read, but no state that they change."""
-    first = _Walk([])
+    first = _Walk([], set())
     first.text(value)
-    return _hash(_Walk(first.functions).text(value).encode(errors="backslashreplace"))
+    return _hash(_Walk(first.functions, first.bound).text(value).encode(errors="backslashreplace"))
 
 
 def _hash(data: bytes) -> str:
@@ -65,7 +65,7 @@ def _steps(function: FunctionType) -> list[dis.Instruction]:
 
 
 def _changes(function: FunctionType) -> Iterator[str]:
-    """The variables, and after a dot the attributes, that a function assigns to or changes in place."""
+    """What a function assigns to or changes in place: `variable`, `.attribute` or `=argument`."""
     # Every step of `self.log[k].append` starts at the same place in the source.
     last: dict[Any, str] = {}
     for step in _steps(function):
@@ -81,12 +81,16 @@ def _changes(function: FunctionType) -> Iterator[str]:
             last[place] = f".{step.argval}"
         elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             last[place] = step.argval
+        elif step.opname.startswith("LOAD_FAST"):
+            # Python 3.13 loads two locals in one step, which has the first one's place.
+            last[place] = f"={step.argval[0] if isinstance(step.argval, tuple) else step.argval}"
 
 
 class _Walk:
-    """Describes a value. `functions` are the user's that an earlier walk reached."""
+    """Describes a value. `functions` are the user's that an earlier walk reached; `bound`, its methods."""
 
-    def __init__(self, functions: list[FunctionType]) -> None:
+    def __init__(self, functions: list[FunctionType], bound: set[str]) -> None:
+        self.bound: set[str] = set()
         self.functions: list[FunctionType] = []
         self._seen: dict[int, tuple[int, Any]] = {}
         self._depth = 0
@@ -94,17 +98,19 @@ class _Walk:
         file = Path(functions[0].__code__.co_filename if functions else "")
         self._folder = str(file.parent) if file.is_absolute() else ""
         used = {name for f in functions for code in _codes(f.__code__) for name in code.co_names}
-        used = (used | {"__call__"}) - {"__init__", "__post_init__"}
+        used = (used | bound | {"__call__"}) - {"__init__", "__post_init__"}
         self._changed: set[tuple[int, str]] = set()
         for function in functions:
             owner = function.__qualname__.rpartition(".")[0]
             is_method = owner and not owner.endswith("<locals>")
-            if not is_method or function.__name__ in used or function is functions[0]:
+            if not is_method or function.__name__ in used:
                 self._changed |= {self._key(function, name) for name in _changes(function)}
 
     @staticmethod
     def _key(function: FunctionType, name: str) -> tuple[int, str]:
         code = function.__code__
+        if name.startswith("="):
+            return id(function), name
         if name in code.co_freevars and function.__closure__:
             return id(function.__closure__[code.co_freevars.index(name)]), ""
         return (0 if name.startswith(".") or name in code.co_cellvars else id(function.__globals__)), name
@@ -142,6 +148,7 @@ class _Walk:
         if isinstance(value, ModuleType):
             return self._module(value)
         if isinstance(value, MethodType):
+            self.bound.add(getattr(value, "__name__", ""))
             return [value.__func__, value.__self__]
         if isinstance(value, functools.partial):
             return [value.func, value.args, value.keywords]
@@ -214,6 +221,9 @@ class _Walk:
         values = {
             name: function.__globals__[name] for name in sorted(read & set(function.__globals__))
         } | cells
+        arguments = reversed(code.co_varnames[: code.co_argcount])
+        defaults = dict(zip(arguments, reversed(function.__defaults__ or ()), strict=False))
+        values |= {f"={name}": x for name, x in (defaults | (function.__kwdefaults__ or {})).items()}
         outer, self._names = self._names, {name for inner in _codes(code) for name in inner.co_names}
         texts = [
             self.text((name, value))
@@ -221,4 +231,4 @@ class _Walk:
             if self._key(function, name) not in self._changed or isinstance(value, ModuleType)
         ]
         self._names = outer
-        return [code, function.__defaults__, function.__kwdefaults__, *texts]
+        return [code, *texts]

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from hint_adaptive.errors import HintError, SimulatorError
-from hint_adaptive.records import Job, Results
+from hint_adaptive.records import FailureKind, Job, Results
 from hint_adaptive.simulators import Backend, PythonBackend, Simulator
 from hint_adaptive.simulators.base import REFERENCE
 from hint_adaptive.simulators.digest import is_installed
@@ -34,7 +34,8 @@ def cause(error: BaseException) -> str:
 def _fault(error: BaseException) -> Fault:
     if isinstance(error, WrongReturnError):
         return Fault("no_value", cause(error))
-    return Fault("memory" if isinstance(error, MemoryError) else "exception", cause(error))
+    kind: FailureKind = "memory" if isinstance(error, MemoryError) else "exception"
+    return Fault(getattr(error, "failure_kind", kind) if isinstance(error, HintError) else kind, cause(error))
 
 
 def results_of(job: Job, made: Sequence[Made], seconds: float) -> list[Results]:

@@ -99,6 +99,8 @@ class Share:
             self.running -= 1
             self.last_served = time.monotonic()
             self.used += self.last_served - since
+            if self.closed:
+                return  # Runs that closing cut short are no failures.
             self._finished += made
             self._news.notify_all()
             if len(rest := job[sum(len(results.runs) for results in made) :]):

@@ -167,7 +167,8 @@ TOTAL = 0
 def helper(x): return x ** {power} + (x in {{"p", "q", "r"}})
 class Cell:
     def __init__(self):
-        self.gain, self.calls, self.log = {gain}, 0, []
+        self.gain, self.calls, self.log, self.ticks = {gain}, 0, [], 0
+    def tally(self): self.ticks += 1
     def set_gain(self, gain): self.gain = gain
     def __call__(self, x):
         self.calls += 1
@@ -175,13 +176,14 @@ class Cell:
         return self.gain * x
 def make(weights, table):
     log, count, seen, cell, noise = [], 0, {{"n": 0}}, Cell(), np.random.default_rng()
-    def model(a, b, shift={shift}):
+    def model(a, b, shift={shift}, memo=[], bound=Cell().tally):
         global TOTAL
         nonlocal count
         TOTAL += 1
         count += 1
         seen["n"] += 1
         log.append(a)
+        memo.append(bound())
         return SCALE * helper(a) * weights[0] * table["k"] + cell(b) + shift + noise.random()
     return model
 model = functools.partial(make(np.array([{weight}]), {{"k": {entry}}}), b={bound})

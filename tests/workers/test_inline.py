@@ -123,6 +123,16 @@ def test_ctrl_c_keeps_the_runs_already_made(kit):
         assert np.concatenate([results.runs for results in made + runner.collect(0)]).tolist() == calls
 
 
+def test_a_simulator_can_mark_an_error_as_a_crash(evaluate):
+    class DroppedError(SimulatorError):
+        failure_kind = "crash"
+
+    def model(a, b):
+        raise DroppedError("no answer")
+
+    assert evaluate(model, 1).failures[0] == (0, "crash", "no answer")
+
+
 def test_urgent_runs_go_first(kit):
     with open_runner(as_backend(lambda a, b: a), kit.study(), 0) as runner:
         runner.submit(kit.job(3))
