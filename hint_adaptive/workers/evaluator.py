@@ -31,7 +31,13 @@ def cause(error: BaseException) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _ends_study(error: BaseException) -> bool:
+    return isinstance(error, SimulatorError) and getattr(error, "ends_study", False)
+
+
 def _fault(error: BaseException) -> Fault:
+    if _ends_study(error):
+        raise error
     if isinstance(error, WrongReturnError):
         return Fault("no_value", cause(error))
     kind: FailureKind = "memory" if isinstance(error, MemoryError) else "exception"
@@ -49,6 +55,7 @@ class Evaluator:
     """One built simulator."""
 
     def __init__(self, backend: Backend, parameters: Sequence[str]) -> None:
+        self._fatal: SimulatorError | None = None
         with ExitStack() as held:
             self._simulator = _build(backend, parameters, "simulator", held)
             self.vectorized = self._simulator.vectorized
@@ -64,6 +71,14 @@ class Evaluator:
 
     def run(self, job: Job, report: Callable[[Made], None], seconds: float, singly: bool = False) -> None:
         """Reports runs in order, each as it ends. Starts none but the first after `seconds` have passed."""
+        if self._fatal:
+            raise self._fatal
+        try:
+            self._run(job, report, seconds, singly)
+        except SimulatorError as error:
+            self._fatal = error  # The next call raises it, once the runs before it are safe.
+
+    def _run(self, job: Job, report: Callable[[Made], None], seconds: float, singly: bool) -> None:
         deadline = perf_counter() + seconds
         if self.vectorized:
             blocks = [job[row : row + 1] for row in range(len(job))][::-1] if singly else [job]
@@ -106,7 +121,7 @@ class Evaluator:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            if len(job) > 1 and not isinstance(error, WrongReturnError):
+            if len(job) > 1 and not isinstance(error, WrongReturnError) and not _ends_study(error):
                 return None
             return gather(job.runs, [_fault(error)] * len(job), perf_counter() - start)
         return finish(job.runs, outputs, perf_counter() - start)

@@ -82,7 +82,7 @@ class Sandbox:
         return self._vectorized
 
     def run(self, job: Job, singly: bool = False) -> list[Results]:
-        """Makes the first runs of a job, at least one. Whatever is not in the results has not run."""
+        """Makes the first runs of a job. Whatever is not in the results has not run."""
         if self._child is None or self._child.poll():
             self.load(self._recipe)
         assert self._child
@@ -92,8 +92,10 @@ class Sandbox:
         try:
             self._child.send((job, max(1, timeout) if singly else 2 * BATCH_SECONDS, singly))
             if not timeout or self._answers(self._child, job, timeout):
-                results: list[Results] = self._child.recv()
-                return results
+                answer: list[Results] | str = self._child.recv()
+                if isinstance(answer, str):
+                    raise SimulatorError(answer)
+                return answer
             self._end_child()
             fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
         except (EOFError, OSError):

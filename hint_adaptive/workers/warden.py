@@ -133,7 +133,11 @@ def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
             job, seconds, singly = request
             made.clear()
             start = time.perf_counter()
-            evaluator.run(job, report, seconds, singly)
+            try:
+                evaluator.run(job, report, seconds, singly)
+            except SimulatorError as error:
+                owner.send(str(error))
+                continue
             flush_output()
             owner.send(results_of(job, made, time.perf_counter() - start))
 

@@ -133,6 +133,24 @@ def test_a_simulator_can_mark_an_error_as_a_crash(evaluate):
     assert evaluate(model, 1).failures[0] == (0, "crash", "no answer")
 
 
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_an_error_that_ends_the_study_spends_no_more_runs(kit, timeout):
+    class EditedError(SimulatorError):
+        ends_study = True
+
+    def model(a, b):
+        if a == 5:
+            raise EditedError("the program was edited")
+        return a
+
+    with open_runner(as_backend(model), kit.study(timeout=timeout), 0) as runner:
+        runner.submit(kit.job(30))
+        assert not kit.finish(runner, 5).failures
+        with pytest.raises(SimulatorError, match="edited"):
+            kit.finish(runner, 1)
+        assert runner.recall().tolist() == list(range(5, 30))
+
+
 def test_urgent_runs_go_first(kit):
     with open_runner(as_backend(lambda a, b: a), kit.study(), 0) as runner:
         runner.submit(kit.job(3))
