@@ -51,10 +51,12 @@ class UoINMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
 
     def _stable_parts(self, x: Array, resampler: Resampler) -> Array:
         binned = np.add.reduceat(x, np.arange(0, x.shape[1], -(-x.shape[1] // BINS)), axis=1)
-        # Only the variation counts: the distance from the minimum to the mean is no part of its own.
-        ranks = min(self.max_rank, np.linalg.matrix_rank(binned - binned.mean(axis=0), rtol=1e-6))
+        # Noise lifts every trace off the minimum. That lift is stable but no part, so the rank stops at
+        # the directions of variation that stand out: noise alone stays under 3 times their median size.
+        sizes = np.linalg.svdvals(binned - binned.mean(axis=0))
+        noise = np.median(sizes) if len(sizes) > 2 * self.max_rank else 0.0
         found = []
-        for rank in range(2, ranks + 1):
+        for rank in range(2, np.count_nonzero(sizes[: self.max_rank] > max(3 * noise, 1e-6 * sizes[0])) + 1):
             bases = np.vstack([_bases(x, binned, rank, resampler) for _ in range(self.n_resamples)])
             clusters = DBSCAN(NEIGHBOURS, min_samples=self.n_resamples // 2 + 1, metric="cosine")
             labels = clusters.fit_predict(bases)

@@ -87,11 +87,11 @@ def _best_support(data: Likelihood, supports: list[Indices], duplication: float)
 
     Plain BIC admits about one term in a hundred from pure noise; the extension charges for the search.
     """
-    rows, terms = data.design.shape[0], data.design.shape[1] - 1
-    independent = max(rows / duplication, 2)
+    rows, terms = len(data.y), len(data.design.T) - 1
+    independent: float = max(rows / duplication, 2)
 
     def misfit(columns: Indices) -> float:
-        deviance = data.fit(columns)[1]
+        deviance: float = data.fit(columns)[1]
         dispersion = max(deviance / rows, data.least_dispersion)
         return (max(deviance, 0) / dispersion + rows * math.log(dispersion)) / duplication
 
@@ -124,8 +124,8 @@ def _duplication(whole: Likelihood, supports: list[Indices], resampler: Resample
     if group_size == 1:
         return 1.0
     residuals = whole.residuals(_best_support(whole, supports, group_size))
-    shared = np.sum(np.bincount(resampler.group_of, residuals) ** 2)
-    return float(np.clip(shared / max(residuals @ residuals, 1e-300), 1, group_size))
+    shared = float(np.sum(np.bincount(resampler.group_of, residuals) ** 2))
+    return float(np.clip(shared / max(float(residuals @ residuals), 1e-300), 1, group_size))
 
 
 class UoILasso(_SparseRegressor):
