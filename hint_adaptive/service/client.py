@@ -1,0 +1,278 @@
+"""A typed client for the service."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+import httpx
+import numpy as np
+
+from hint_adaptive.errors import SpecError
+from hint_adaptive.findings import Order, PairMap, Rankings
+from hint_adaptive.service import folder
+from hint_adaptive.service.documents import (
+    ERRORS,
+    ConflictError,
+    FailuresDocument,
+    MapDocument,
+    NewStudy,
+    Problem,
+    RegionsDocument,
+    ServiceError,
+    ServiceInfo,
+    SimulatorInfo,
+    StudyStatus,
+)
+from hint_adaptive.spec import Focus, Value, checked
+
+_TIMEOUT = httpx.Timeout(660, connect=10)
+"""Longer than the service lets a simulator take to build."""
+_WAIT_SECONDS = 0.1
+
+
+class UnreachableError(ServiceError):
+    """No service answers, or the connection broke."""
+
+
+def sign_in_link(url: str, token: str) -> str:
+    """A browser keeps what follows the `#` to itself."""
+    return f"{url}/#token={quote(token, safe='')}"
+
+
+def _path(kind: str, name: str, tail: str = "") -> str:
+    if not name or name.startswith(".") or "/" in name or not name.isprintable():
+        raise SpecError(f"{name!r:.80} is not the name of a study or a simulator")
+    return f"/v1/{kind}/{quote(name, safe='')}{tail}"
+
+
+class Client:
+    """With no arguments, it finds this user's service on this machine, and its token.
+
+    `url` defaults to HINT_ADAPTIVE_URL and `token` to HINT_ADAPTIVE_TOKEN. `state` picks a service by its
+    folder. A refusal raises the `HintError` that the service met.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, state: Path | str | None = None
+    ) -> None:
+        url = url or (None if state else os.environ.get("HINT_ADAPTIVE_URL"))
+        local = folder.running(state)
+        if not url and len(local) > 1:
+            choices = ", ".join(str(found.path) for found in local.values())
+            raise ServiceError(f"several services are running; choose one with --state: {choices}")
+        if not url and not local:
+            raise UnreachableError(
+                f"no service is running {f'in {state}' if state else 'on this machine'}; "
+                "start one with `hint-adaptive serve`, or give its --url"
+            )
+        url, _, linked = (url or next(iter(local))).strip().partition("#token=")
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        # A stored token goes only to the service that it belongs to.
+        self.folder = local.get(self.url.replace("//localhost:", "//127.0.0.1:"))
+        token = token or unquote(linked) or os.environ.get(folder.TOKEN_VARIABLES["operator"])
+        self.token = (token or (self.folder.stored_token("operator") if self.folder else "")).strip()
+        if not self.token or not self.token.isprintable():
+            raise ServiceError(f"set HINT_ADAPTIVE_TOKEN to the token of the service at {self.url}")
+        with self._connected():
+            self._http = httpx.Client(
+                base_url=self.url,
+                headers={b"Authorization": f"Bearer {self.token}".encode()},
+                timeout=_TIMEOUT,
+                # A proxy in the environment must not be handed a local service's token.
+                trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "::1", "localhost"),
+            )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def info(self) -> ServiceInfo:
+        return ServiceInfo.model_validate(self.request("GET", "/v1/service"))
+
+    def attach(self, name: str, model: Any, *, remote: bool = False) -> SimulatorInfo:
+        """Attaches a target such as "model.py:f", or the keys of a `[simulator]` table.
+
+        Paths are this machine's, and Python files are sent along. With `remote`, they are the service's.
+        """
+        from hint_adaptive import simulators
+
+        if not remote:
+            model = simulators.as_backend(model).model_dump()
+        keys = {"kind": "python", "target": model} if not isinstance(model, Mapping) else dict(model)
+        if any(map(callable, keys.values())):
+            raise SpecError('a service keeps its models on disk: name the function, as in "model.py:f"')
+        return SimulatorInfo.model_validate(self.request("POST", "/v1/simulators", keys | {"name": name}))
+
+    def simulators(self) -> list[SimulatorInfo]:
+        return [SimulatorInfo.model_validate(entry) for entry in self.request("GET", "/v1/simulators")]
+
+    def detach(self, name: str) -> None:
+        self.request("DELETE", _path("simulators", name))
+
+    def create(self, name: str, simulator: str, parameters: Any, **settings: Any) -> StudyStatus:
+        """Starts a study. `parameters` and the settings are those of `explore`; `budget=None` has no end."""
+        from hint_adaptive.inputs import as_parameters
+
+        with checked():
+            new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
+        return StudyStatus.model_validate(self.request("POST", "/v1/studies", new.model_dump()))
+
+    def submit(self, study_file: Path | str, **changes: Any) -> StudyStatus:
+        """Attaches a study file's simulator and starts its study, with `changes` to its name or settings."""
+        from hint_adaptive.inputs import read_study
+
+        read = read_study(study_file)
+        settings = dict(read.study) | changes
+        if any(study.name == settings["name"] for study in self.studies()):
+            raise ConflictError(
+                f"there is already a study named {settings['name']!r}; delete it, or give another name"
+            )
+        # The name follows the model, so an edited one is attached anew and an unchanged one is reused.
+        mark = hashlib.sha256(folder.as_json(read.backend.model_dump()).encode()).hexdigest()[:8]
+        simulator = f"{Path(study_file).stem.strip('. '):.40}-{mark}"
+        if all(known.name != simulator for known in self.simulators()):
+            self.attach(simulator, read.backend)
+        return self.create(simulator=simulator, **settings)
+
+    def studies(self) -> list[StudyStatus]:
+        return [StudyStatus.model_validate(entry) for entry in self.request("GET", "/v1/studies")]
+
+    def status(self, name: str) -> StudyStatus:
+        return self._status("GET", name)
+
+    def pause(self, name: str) -> StudyStatus:
+        return self._status("POST", name, "/pause")
+
+    def resume(self, name: str) -> StudyStatus:
+        return self._status("POST", name, "/resume")
+
+    def set_budget(self, name: str, budget: int | None) -> StudyStatus:
+        return self._status("PATCH", name, body={"budget": budget})
+
+    def focus(
+        self,
+        name: str,
+        pair: tuple[str, str] | None = None,
+        box: Mapping[str, tuple[Value, Value]] | None = None,
+    ) -> StudyStatus:
+        """Points the next round of evaluations at a pair, a box in the user's units, or both."""
+        with checked():
+            return self._status("POST", name, "/focus", Focus(pair=pair, box=dict(box or {})).model_dump())
+
+    def delete(self, name: str) -> None:
+        self.request("DELETE", _path("studies", name))
+
+    def rankings(
+        self, name: str, by: Order = "local", output: str | None = None, limit: int | None = None
+    ) -> Rankings:
+        return Rankings.model_validate(self._read(name, "/rankings", by=by, output=output, limit=limit))
+
+    def map(self, name: str, first: str, second: str, output: str | None = None) -> PairMap:
+        found = MapDocument.model_validate(
+            self._read(name, "/map", first=first, second=second, output=output)
+        )
+        return PairMap(found.pair, np.array(found.magnitude), np.array(found.signed))
+
+    def regions(self, name: str, output: str | None = None) -> RegionsDocument:
+        return RegionsDocument.model_validate(self._read(name, "/regions", output=output))
+
+    def failures(self, name: str) -> FailuresDocument:
+        return FailuresDocument.model_validate(self._read(name, "/failures"))
+
+    def export(self, name: str, path: Path | str) -> None:
+        """Saves the evaluations if `path` ends in .csv, or else a store that `hint_adaptive.load` opens."""
+        path = Path(path).expanduser()
+        if path.exists():
+            raise SpecError(f"{path} exists; remove it, or give another path")
+        tail = "/evaluations.csv" if path.suffix.lower() == ".csv" else "/store"
+        draft = path.with_name(f".{path.name}.part")
+        with self._stream("GET", _path("studies", name, tail)) as response, folder.on_disk(path):
+            try:
+                with draft.open("wb") as file:
+                    file.writelines(response.iter_bytes())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def events(
+        self, name: str, by: Order = "local", output: str | None = None, limit: int | None = None
+    ) -> Iterator[Rankings | StudyStatus]:
+        """Each new ranking and status, until the study finishes, fails or is deleted, or the service stops."""
+        query = {"by": by, "output": output, "limit": limit}
+        with self._stream("GET", _path("studies", name, "/events"), query=query) as response:
+            pending = b""
+            # Not `iter_lines`, which also breaks at Unicode's line separators inside a name.
+            for chunk in response.iter_bytes():
+                *events, pending = (pending + chunk).split(b"\n\n")
+                for event in events:
+                    kind, _, data = event.partition(b"\ndata: ")
+                    if data:
+                        yield (Rankings if kind == b"event: rankings" else StudyStatus).model_validate_json(
+                            data
+                        )
+
+    def wait(self, name: str, timeout: float | None = None) -> StudyStatus:
+        """The status once the study is no longer running."""
+        start = time.monotonic()
+        while (status := self.status(name)).state == "running":
+            if timeout is not None and time.monotonic() > start + timeout:
+                raise ServiceError(f"study {name!r} is still running after {timeout:g} s")
+            time.sleep(_WAIT_SECONDS)
+        return status
+
+    def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        """Any route's JSON."""
+        with self._stream(method, path, body, query) as response:
+            if not response.read():
+                return None
+            with suppress(ValueError):
+                return response.json()
+        raise ServiceError(f"{self.url} is not a hint-adaptive service: its answer is not JSON")
+
+    def _status(self, method: str, name: str, tail: str = "", body: Any = None) -> StudyStatus:
+        return StudyStatus.model_validate(self.request(method, _path("studies", name, tail), body))
+
+    def _read(self, name: str, tail: str, **query: Any) -> Any:
+        return self.request("GET", _path("studies", name, tail), **query)
+
+    @contextmanager
+    def _stream(
+        self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None
+    ) -> Iterator[httpx.Response]:
+        with (
+            self._connected(),
+            self._http.stream(
+                method,
+                path,
+                params={key: value for key, value in (query or {}).items() if value is not None},
+                content=None if body is None else folder.as_json(body),
+                headers={"Content-Type": "application/json"},
+            ) as response,
+        ):
+            if not response.is_success:
+                try:
+                    problem = Problem.model_validate_json(response.read())
+                except ValueError:
+                    raise ServiceError(f"{self.url} answered {response.status_code}") from None
+                kind = next(
+                    (kind for kind, (_, code) in ERRORS.items() if code == problem.error), ServiceError
+                )
+                raise kind(problem.detail)
+            yield response
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise UnreachableError(f"cannot reach the service at {self.url}: {error}") from None

@@ -1,0 +1,156 @@
+"""What the service and its client send each other, and the service's limits."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
+from hint_adaptive.findings import FailureGroup, Region, Verdict
+from hint_adaptive.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole
+
+MAX_BODY_BYTES = 4_000_000
+MAX_STUDIES = 500
+MAX_SIMULATORS = 500
+MAX_NAME_BYTES = 200
+
+State = Literal["running", "paused", "finished", "failed"]
+Role = Literal["operator", "reader"]
+
+
+class ServiceError(HintError):
+    """The service cannot be started or reached, or refuses a request."""
+
+
+class UnauthorizedError(ServiceError):
+    """The token is missing or wrong."""
+
+
+class ForbiddenError(ServiceError):
+    """The token can only read."""
+
+
+class NotFoundError(ServiceError):
+    """There is no such study or simulator."""
+
+
+class ConflictError(ServiceError):
+    """The name is taken, a limit is reached, or the study's state does not allow it."""
+
+
+ERRORS: dict[type[HintError], tuple[int, str]] = {
+    UnauthorizedError: (401, "unauthorized"),
+    ForbiddenError: (403, "forbidden"),
+    NotFoundError: (404, "not_found"),
+    ConflictError: (409, "conflict"),
+    SpecError: (422, "invalid"),
+    SimulatorError: (422, "simulator"),
+    StoreError: (507, "store"),
+}
+"""Each error's HTTP status and code. The client raises the same class again."""
+
+
+class Problem(Frozen):
+    """The body of every error."""
+
+    error: str = Field(description="A fixed code, such as not_found, conflict, invalid or simulator.")
+    detail: str = Field(description="What was wrong, for a person to read.")
+
+
+def _file_name(name: str) -> str:
+    plain = name.isprintable() and name == name.strip() and not name.startswith(".")
+    if not plain or {"/", "\\"} & set(name) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise ValueError(
+            f"must be 1 to {MAX_NAME_BYTES} bytes of printable text with no slash, no dot at its start and no "
+            f"space at either end, not {name!r:.80}"
+        )
+    return name
+
+
+Name = Annotated[
+    str,
+    AfterValidator(_file_name),
+    Field(description="Printable text with no slash, no dot at its start and no space at either end."),
+]
+
+
+class NewSimulator(BaseModel):
+    """A name, and the keys of a study file's `[simulator]` table."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+    kind: str = Field(description="python, command, umbridge, sbml, fmu, or an installed package's kind.")
+
+
+class SimulatorInfo(Frozen):
+    name: str
+    kind: str
+    keys: dict[str, Any] = Field(description="Empty for the read-only token, as they may hold secrets.")
+    studies: list[str] = Field(description="The studies that were started under this name.")
+
+
+class NewStudy(Study):
+    """A study's settings. A budget of null runs until the study is paused."""
+
+    name: Name
+    simulator: Name
+
+
+class NewBudget(Frozen):
+    budget: Whole | None = Field(ge=1, le=MAX_EVALUATIONS, description="Evaluations in all; null for no end.")
+
+
+class Headline(Frozen):
+    """The gist of the latest ranking of the first output."""
+
+    outputs: list[str] = []  # noqa: RUF012
+    leaders: list[tuple[str, str]] = Field([], description="The best three pairs that were seen to interact.")
+    settled: float = 0
+
+
+class StudyStatus(Headline):
+    name: str
+    state: State
+    message: str | None = Field(None, description="Why it failed, or what else there is to know.")
+    evaluations: int = 0
+    failures: int = 0
+    budget: int | None = None
+    simulator: str | None = None
+    created: datetime | None = None
+    parameters: dict[str, Parameter] = {}  # noqa: RUF012
+    settings: dict[str, Any] = Field({}, description="The seed, the strategy and the other settings.")
+
+
+class MapDocument(Frozen):
+    """(100, 100) cells in SD units, indexed [along the first parameter][along the second]."""
+
+    pair: tuple[str, str]
+    output: str
+    evaluations: int
+    magnitude: list[list[float]]
+    signed: list[list[float]]
+
+
+class PairRegions(Frozen):
+    pair: tuple[str, str]
+    verdict: Verdict
+    regions: list[Region]
+
+
+class RegionsDocument(Frozen):
+    output: str
+    evaluations: int
+    pairs: list[PairRegions] = Field(description="The pairs that have a region, best first.")
+
+
+class FailuresDocument(Frozen):
+    evaluations: int
+    failures: int
+    groups: list[FailureGroup]
+
+
+class ServiceInfo(Frozen):
+    version: str
+    role: Role = Field(description="What the request's token may do.")
+    workers: int

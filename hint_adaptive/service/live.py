@@ -1,0 +1,301 @@
+"""One study in the service: its thread, its state and its controller."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from hint_adaptive import api, simulators
+from hint_adaptive.controller import Controller
+from hint_adaptive.errors import HintError, StoreError
+from hint_adaptive.journal import Journal
+from hint_adaptive.report import Report
+from hint_adaptive.service import stored
+from hint_adaptive.service.documents import ConflictError, NotFoundError, State, StudyStatus
+from hint_adaptive.service.publishing import Publisher
+from hint_adaptive.service.stored import Card
+from hint_adaptive.spec import Focus
+from hint_adaptive.workers import Pool
+
+_log = logging.getLogger(__name__)
+_GRACE_SECONDS = 5.0
+"""How long pausing and stopping wait for the runs under way."""
+_SHOWN_SECONDS = 60.0
+_MOST_FOCUSES = 100
+_STRAGGLERS = "Runs that were under way will be stored as they end."
+
+
+class LiveStudy:
+    """Any thread may call it. `status` never waits.
+
+    The card says what is wanted, and is on disk before a command returns. `_shown` is what has come about: it
+    leaves "running" only when the last ranking is published. The store and the workers are held only while the
+    study runs or is borrowed.
+    """
+
+    def __init__(self, folder: Path, card: Card, pool: Pool, stopping: threading.Event) -> None:
+        self.name = folder.name
+        self.store = folder / stored.STORE
+        self.card = card
+        self.publisher = Publisher(self._load, card.headline)
+        self.deleted = False
+        self._pool = pool
+        self._stopping = stopping
+        self._counts = stored.count(self.store)
+        self._shown: tuple[State, str | None] = (card.state, card.message)
+        self._controller: Controller | None = None
+        self._held = ExitStack()
+        self._holds_unstored = False
+        self._thread: threading.Thread | None = None
+        self._borrowers = 0
+        self._changed = threading.Condition()
+        self._turn = threading.Lock()
+        """Held by whoever is driving the controller."""
+        self._interrupt = threading.Event()
+        """Makes the thread leave `run` and look at what is wanted."""
+
+    def status(self) -> StudyStatus:
+        (state, message), controller, card = self._shown, self._controller, self.card
+        evaluations, failures = (controller.evaluations, controller.failures) if controller else self._counts
+        return StudyStatus.model_construct(
+            name=self.name,
+            state=state,
+            message=message,
+            evaluations=evaluations,
+            failures=failures,
+            budget=card.study.budget,
+            simulator=card.simulator,
+            created=card.created,
+            parameters=card.study.parameters,
+            settings=card.study.model_dump(exclude={"name", "parameters", "budget"}),
+            **dict(self.publisher.headline),
+        )
+
+    def report(self) -> Report:
+        """The latest published report; the final one unless the study is running. It may have to be loaded."""
+        return self.publisher.edition().report
+
+    def recover(self) -> None:
+        """Carries on if it was running when the service stopped."""
+        if self.card.state == "running":
+            try:
+                self.resume()
+            except HintError as error:
+                # The card still says "running", so the next start tries again.
+                self._show("paused" if _is_full_disk(error) else "failed", str(error))
+
+    def resume(self) -> None:
+        with self._changed:
+            controller = self._open()
+            try:
+                focuses = self.card.focuses
+                self._save(state="running", message=None, focuses=())
+            except StoreError:
+                self._close_if_idle()
+                raise
+            for focus in focuses:
+                with suppress(HintError):  # The budget may have been lowered since.
+                    controller.focus(focus)
+            self._show("running")
+            self._interrupt.set()
+            if not self._thread:
+                self._thread = threading.Thread(
+                    target=self._work, args=(controller,), name="hint-study", daemon=True
+                )
+                self._thread.start()
+
+    def pause(self) -> None:
+        """Returns once no new run starts and the ranking is final. Slow runs under way are still stored."""
+        with self._changed:
+            if self.card.state == "running":
+                self._save(state="paused")
+                self._interrupt.set()
+            self._changed.wait_for(
+                lambda: self._shown[0] != "running" or self.card.state == "running", _SHOWN_SECONDS
+            )
+
+    def set_budget(self, budget: int | None) -> None:
+        """A finished study that is given more goes on."""
+        with self._changed:
+            study = self.card.study.changed(budget=budget)
+            more = self.card.state == "finished" and study.limit > self.status().evaluations
+            if more:
+                self._open()
+            self._save(study=study, state="running" if more else self.card.state)
+            if self._controller:
+                self._controller.set_budget(budget)
+            self._interrupt.set()
+            if more:
+                self.resume()
+
+    def focus(self, focus: Focus) -> None:
+        """A paused study keeps it until it is resumed."""
+        with self._changed:
+            if self._shown[0] == "failed":
+                raise ConflictError(f"study {self.name!r} has failed; resume it before you focus")
+            try:
+                self._open().focus(focus)
+                if self.card.state == "paused":
+                    self._save(focuses=(*self.card.focuses, focus)[-_MOST_FOCUSES:])
+                else:
+                    self.resume()
+            finally:
+                self._close_if_idle()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Controller]:
+        """The controller, for this thread alone. A running study waits meanwhile, and then goes on."""
+        with self._changed:
+            controller = self._open()
+            self._borrowers += 1
+            self._interrupt.set()
+        try:
+            with self._turn:
+                yield controller
+        finally:
+            self.publisher.publish(controller.report)
+            with self._changed:
+                self._borrowers -= 1
+                self._close_if_idle()
+                self._changed.notify_all()
+
+    def stop(self, *, delete: bool = False) -> None:
+        """Ends its thread and leaves the card alone. For a deletion, or once the service is stopping."""
+        with self._changed:
+            if delete and self._borrowers:
+                raise ConflictError(f"study {self.name!r} is being explained; delete it afterwards")
+            self.deleted = delete
+            self._interrupt.set()
+            self._changed.notify_all()
+
+    def join(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._thread, _SHOWN_SECONDS)
+            self._holds_unstored = False
+            self._close_if_idle()
+
+    @property
+    def _ending(self) -> bool:
+        return self.deleted or self._stopping.is_set()
+
+    def _work(self, controller: Controller) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._borrowers or self._ending)
+                self._interrupt.clear()
+                wanted = self.card.state == "running" and not self._ending
+            state, message = self._drive(controller, wanted)
+            if state == "running":
+                continue
+            if not self._ending:
+                self.publisher.publish(controller.report)
+            with self._changed:
+                if self._interrupt.is_set() and not self._ending and message is None:
+                    continue
+                if not self._ending:
+                    self._settle(state, message)
+                self._thread = None
+                self._close_if_idle()
+                self._changed.notify_all()
+                return
+
+    def _drive(self, controller: Controller, wanted: bool) -> tuple[State, str | None]:
+        """Runs, or winds down, until that is done or interrupted. Returns the state that follows."""
+        self._holds_unstored = False
+        try:
+            if not wanted:
+                return ("paused" if self._wind_down(controller) else "running"), None
+            with self.publisher.following(controller.report), self._turn:
+                return ("finished" if controller.run(self._interrupt) else "running"), None
+        except HintError as error:
+            if _is_full_disk(error):
+                self._holds_unstored = True
+                return "paused", f"{error}. Nothing is lost: free some space on the disk, then resume."
+            return "failed", str(error)
+        except Exception as error:
+            _log.exception("study %r met an unexpected error", self.name)
+            return "failed", f"{type(error).__name__}: {error}"
+
+    def _wind_down(self, controller: Controller) -> bool:
+        """Stores the runs under way. Returns False if something else is wanted first."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while not self._interrupt.is_set():
+            if self.deleted or not self._turn.acquire(blocking=False):
+                return self._ending
+            try:
+                if controller.drain(0.2):
+                    return True
+            finally:
+                self._turn.release()
+            if time.monotonic() > deadline:
+                if self._ending:
+                    return True
+                self.publisher.publish(controller.report)
+                with self._changed:
+                    if self.card.state == "paused":
+                        self._show("paused", _STRAGGLERS)
+        return False
+
+    def _settle(self, state: State, message: str | None) -> None:
+        changes = {"state": state, "message": message, "headline": self.publisher.headline}
+        try:
+            self._save(**changes)
+        except StoreError:
+            # The card on disk still says "running", so a restart arrives at this state again.
+            self.card = self.card.model_copy(update=changes)
+        self._show(state, message)
+
+    def _show(self, state: State, message: str | None = None) -> None:
+        if (state, message) != self._shown:
+            level = logging.WARNING if message else logging.INFO
+            _log.log(level, "study %r: %s%s", self.name, state, f": {message}" if message else "")
+        self._shown = state, message
+        with self._changed:
+            self._changed.notify_all()
+
+    def _save(self, **changes: Any) -> None:
+        self._refuse_if_deleted()
+        card = self.card.model_copy(update=changes)
+        if card != self.card:
+            card.write(self.store.parent)
+        self.card = card
+
+    def _refuse_if_deleted(self) -> None:
+        if self.deleted:
+            raise NotFoundError(f"study {self.name!r} was deleted")
+
+    def _load(self) -> Report:
+        self._refuse_if_deleted()
+        controller = self._controller
+        return controller.report() if controller else api.load(self.store)
+
+    def _open(self) -> Controller:
+        self._refuse_if_deleted()
+        if self._stopping.is_set():
+            raise ConflictError("the service is stopping")
+        if not self._controller:
+            study = self.card.study
+            if not self.store.is_file():
+                raise StoreError(f"the store {self.store} has been removed")
+            backend = simulators.parse_backend(self.card.backend, self.store.parent)
+            with ExitStack() as held:
+                journal = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
+                runner = held.enter_context(closing(self._pool.runner(backend, study)))
+                self._controller = Controller(study, runner, journal)
+                self._held = held.pop_all()
+        return self._controller
+
+    def _close_if_idle(self) -> None:
+        if self._controller and not (self._thread or self._borrowers or self._holds_unstored):
+            self._counts = self._controller.evaluations, self._controller.failures
+            self._controller = None
+            self._held.close()
+
+
+def _is_full_disk(error: HintError) -> bool:
+    """Or a quota, which SQLite calls an I/O error."""
+    causes = ("disk is full", "disk I/O error", "No space left", "quota", "File too large")
+    return isinstance(error, StoreError) and any(cause in str(error.__cause__) for cause in causes)

@@ -1,0 +1,95 @@
+"""Routes for simulators and for a study's life. Those that may wait are plain functions, run in a thread."""
+
+from fastapi import APIRouter, Request
+
+from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
+from hint_adaptive.service.documents import (
+    NewBudget,
+    NewSimulator,
+    NewStudy,
+    ServiceInfo,
+    SimulatorInfo,
+    StudyStatus,
+)
+from hint_adaptive.spec import Focus
+
+router = APIRouter(prefix="/v1")
+
+
+@router.get("/service")
+async def describe_service(request: Request, registry: TheRegistry, role: TheRole) -> ServiceInfo:
+    return ServiceInfo(version=request.app.version, role=role, workers=registry.pool.width)
+
+
+@router.get("/simulators")
+async def list_simulators(registry: TheRegistry, role: TheRole) -> list[SimulatorInfo]:
+    return registry.simulators(with_keys=role == "operator")
+
+
+@router.post("/simulators", status_code=201)
+def attach_simulator(new: NewSimulator, registry: TheRegistry) -> SimulatorInfo:
+    """Builds the simulator in a worker, and answers with the cause if that fails."""
+    registry.attach(new)
+    return registry.simulator(new.name, with_keys=True)
+
+
+@router.get("/simulators/{name}")
+async def get_simulator(name: str, registry: TheRegistry, role: TheRole) -> SimulatorInfo:
+    return registry.simulator(name, with_keys=role == "operator")
+
+
+@router.delete("/simulators/{name}", status_code=204)
+def detach_simulator(name: str, registry: TheRegistry) -> None:
+    """Studies that were started on it keep their own copy, and go on."""
+    registry.detach(name)
+
+
+@router.get("/studies")
+async def list_studies(registry: TheRegistry) -> list[StudyStatus]:
+    return registry.statuses()
+
+
+@router.post("/studies", status_code=201)
+def create_study(new: NewStudy, registry: TheRegistry) -> StudyStatus:
+    """Checks that the simulator takes these parameters, and starts."""
+    return registry.create(new).status()
+
+
+@router.get("/studies/{name}")
+async def get_study(name: str, registry: TheRegistry) -> StudyStatus:
+    return registry.status(name)
+
+
+@router.delete("/studies/{name}", status_code=204)
+def delete_study(name: str, registry: TheRegistry) -> None:
+    """Stops the study and removes its store for good."""
+    registry.delete(name)
+
+
+@router.post("/studies/{name}/pause")
+def pause_study(study: TheStudy) -> StudyStatus:
+    """No new run starts. Runs under way are stored as they end."""
+    study.pause()
+    return study.status()
+
+
+@router.post("/studies/{name}/resume")
+def resume_study(study: TheStudy) -> StudyStatus:
+    """Continues a paused study, or tries a failed one again."""
+    if study.status().state != "finished":
+        study.resume()
+    return study.status()
+
+
+@router.patch("/studies/{name}")
+def change_budget(new: NewBudget, study: TheStudy) -> StudyStatus:
+    """A finished study that is given more goes on."""
+    study.set_budget(new.budget)
+    return study.status()
+
+
+@router.post("/studies/{name}/focus", status_code=202)
+def focus_study(focus: Focus, study: TheStudy) -> StudyStatus:
+    """Points the next round of evaluations at a pair or a box. They do not bias the scores."""
+    study.focus(focus)
+    return study.status()

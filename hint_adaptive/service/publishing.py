@@ -1,0 +1,148 @@
+"""Rankings that are analysed and serialised ahead, so that a request only copies bytes."""
+
+import logging
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple
+
+from hint_adaptive.findings import Order, Rankings
+from hint_adaptive.report import Report
+from hint_adaptive.service.documents import Headline
+
+_log = logging.getLogger(__name__)
+_WATCHED_DUTY = 0.1
+"""The share of one core that analysing may take, over all the studies."""
+_UNWATCHED_DUTY = 0.02
+_WATCHED_SECONDS = 60.0
+_SHORTEST_SECONDS = 0.2
+
+View = tuple[Order, str | None]
+_DEFAULT: View = ("local", None)
+
+
+class Serialised(NamedTuple):
+    """A rankings document as JSON, in pieces: one long call to pydantic would hold up every other thread."""
+
+    head: bytes
+    entries: list[bytes]
+    tag: str
+
+    @classmethod
+    def of(cls, document: Rankings) -> "Serialised":
+        head = document.model_dump_json(exclude={"interactions"}).encode().removesuffix(b"}")
+        entries = [entry.model_dump_json().encode() for entry in document.interactions]
+        return cls(head, entries, f'"{secrets.token_hex(8)}"')
+
+    def json(self, limit: int | None) -> bytes:
+        return b'%b,"interactions":[%b]}' % (self.head, b",".join(self.entries[:limit]))
+
+
+class Edition:
+    """One report, and the documents made from it so far."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.documents: dict[View, Serialised] = {}
+        self._lock = threading.Lock()
+
+    def document(self, view: View) -> Serialised:
+        with self._lock:
+            if view not in self.documents:
+                self.documents[view] = Serialised.of(self.report.document(*view))
+            return self.documents[view]
+
+
+class Publisher:
+    """Holds a study's latest edition. `load` gives the report when there is none in memory."""
+
+    _following: ClassVar[set["Publisher"]] = set()
+
+    def __init__(self, load: Callable[[], Report], headline: Headline) -> None:
+        self.headline = headline
+        self._load = load
+        self._edition: Edition | None = None
+        self._asked: dict[View, float] = {}
+        self._last_used = -math.inf
+        self._lock = threading.RLock()
+
+    def ready(self, view: View) -> Serialised | None:
+        """The document, if it can be had without waiting."""
+        edition = self._edition
+        if document := edition and edition.documents.get(view):
+            self._asked[view] = self._last_used = time.monotonic()
+        return document or None
+
+    def document(self, view: View) -> Serialised:
+        document = self.edition().document(view)
+        self._asked[view] = time.monotonic()
+        return document
+
+    def edition(self) -> Edition:
+        self._last_used = time.monotonic()
+        if edition := self._edition:
+            return edition
+        with self._lock:
+            self._edition = self._edition or Edition(self._load())
+            return self._edition
+
+    def publish(self, latest: Callable[[], Report]) -> None:
+        """Makes the documents that were lately asked for, and only then lets readers have the report."""
+        with self._lock:
+            report = latest()
+            if self._edition and self._edition.report is report:
+                edition = self._edition
+            else:
+                edition = Edition(report)
+            since = time.monotonic() - _WATCHED_SECONDS
+            try:
+                for view in {_DEFAULT, *(view for view, when in self._asked.copy().items() if when > since)}:
+                    if view[1] is None or view[1] in report.outputs:
+                        edition.document(view)
+                document = report.document()
+                leaders = [entry.pair for entry in document.interactions[:3] if entry.verdict != "not_seen"]
+                self.headline = Headline(outputs=document.outputs, leaders=leaders, settled=document.settled)
+            except Exception:
+                # The study goes on; whoever asks for this ranking gets the error.
+                _log.exception("cannot analyse study %r", report.study.name)
+            self._edition = edition
+
+    def forget(self, idle_seconds: float) -> None:
+        """Frees the memory of a report that nobody has read for so long."""
+        if time.monotonic() >= self._last_used + idle_seconds:
+            with self._lock:
+                self._edition = None
+
+    @contextmanager
+    def following(self, latest: Callable[[], Report]) -> Iterator[None]:
+        """Publishes again and again from another thread, as often as its share of the CPU allows."""
+        done = threading.Event()
+
+        def follow() -> None:
+            costs, last = (0.0, 0.0), 0.0
+            while not done.wait(_SHORTEST_SECONDS):
+                watched = time.monotonic() < self._last_used + _WATCHED_SECONDS
+                duty = (_WATCHED_DUTY if watched else _UNWATCHED_DUTY) / max(len(self._following), 1)
+                # The lesser of two, because a first analysis also pays for imports.
+                if time.monotonic() >= last + min(costs) / duty and self._is_behind(latest()):
+                    start = time.thread_time()
+                    self.publish(latest)
+                    costs, last = (costs[1], time.thread_time() - start), time.monotonic()
+
+        thread = threading.Thread(target=follow, name="hint-publisher", daemon=True)
+        self._following.add(self)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            self._following.discard(self)
+            self._last_used = time.monotonic()
+
+    def _is_behind(self, report: Report) -> bool:
+        edition = self._edition
+        return not edition or edition.report.evaluations != report.evaluations

@@ -1,0 +1,202 @@
+"""The named simulators and studies of one service."""
+
+import difflib
+import json
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from hint_adaptive import simulators
+from hint_adaptive.errors import SpecError
+from hint_adaptive.journal import Journal
+from hint_adaptive.service.documents import (
+    MAX_SIMULATORS,
+    MAX_STUDIES,
+    ConflictError,
+    NewSimulator,
+    NewStudy,
+    NotFoundError,
+    SimulatorInfo,
+    StudyStatus,
+)
+from hint_adaptive.service.folder import StateFolder, as_json, move, on_disk, write
+from hint_adaptive.service.live import LiveStudy
+from hint_adaptive.service.stored import STORE, Card
+from hint_adaptive.spec import Study
+from hint_adaptive.workers import Pool
+
+_log = logging.getLogger(__name__)
+_IDLE_SECONDS = 300.0
+"""How long the report of a study that is not running stays in memory after it was last read."""
+
+
+class Registry:
+    """Any thread may call it. Whatever only reads takes no lock."""
+
+    def __init__(self, folder: StateFolder, pool: Pool) -> None:
+        self.folder = folder
+        self.pool = pool
+        self.stopping = threading.Event()
+        self._simulators: dict[str, dict[str, Any]] = {}
+        self._studies: dict[str, LiveStudy] = {}
+        self._damaged: dict[str, str] = {}
+        self._claims: dict[str, set[str]] = {"simulator": set(), "study": set()}
+        self._lock = threading.Lock()
+
+    def recover(self) -> None:
+        """Brings back what the folder holds. Whatever is damaged is left as it is, and stops nothing else."""
+        for path in sorted(self.folder.simulators.glob("[!.]*.json")):
+            try:
+                keys = json.loads(path.read_bytes())
+                self._simulators[path.stem] = keys | {"kind": str(keys["kind"])}
+            except (OSError, ValueError, TypeError, KeyError):
+                _log.error("%s is damaged; attach simulator %r again", path, path.stem)
+        for path in sorted(self.folder.studies.glob("[!.]*/")):
+            try:
+                self._adopt(path).recover()
+            except Exception as error:
+                _log.error("study %r cannot be opened: %s", path.name, error)
+                self._studies.pop(path.name, None)
+                self._damaged[path.name] = str(error)
+        threading.Thread(target=self._tidy, name="hint-tidy", daemon=True).start()
+
+    def close(self) -> None:
+        """Stores the runs that end within a few seconds. The next start resumes whatever was running."""
+        self.stopping.set()
+        studies = list(self._studies.values())
+        for study in studies:
+            study.stop()
+        for study in studies:
+            study.join()
+
+    def attach(self, new: NewSimulator) -> None:
+        with self._claim("simulator", new.name, MAX_SIMULATORS):
+            given = new.model_dump(exclude={"name"})
+            try:
+                json.dumps(given, ensure_ascii=False).encode()
+            except UnicodeError:
+                raise SpecError("the simulator's keys hold text that is not valid Unicode") from None
+            backend = simulators.parse_backend(given, Path.cwd())
+            self.pool.probe(backend)
+            text = as_json(backend.model_dump())
+            write(self.folder.simulators / f"{new.name}.json", text)
+            self._simulators[new.name] = json.loads(text)
+        _log.info("simulator %r: attached", new.name)
+
+    def detach(self, name: str) -> None:
+        """Its studies have their own copy, and go on."""
+        with self._lock, on_disk(self.folder.simulators):
+            self._keys(name)
+            self.folder.discard(self.folder.simulators / f"{name}.json")
+            del self._simulators[name]
+        _log.info("simulator %r: detached", name)
+
+    def simulator(self, name: str, *, with_keys: bool) -> SimulatorInfo:
+        return self._describe(name, self._keys(name), with_keys)
+
+    def simulators(self, *, with_keys: bool) -> list[SimulatorInfo]:
+        return [self._describe(*entry, with_keys) for entry in sorted(self._simulators.copy().items())]
+
+    def create(self, new: NewStudy) -> LiveStudy:
+        with self._claim("study", new.name, MAX_STUDIES):
+            keys = self._keys(new.simulator)
+            study = Study(**{key: getattr(new, key) for key in Study.model_fields})
+            backend = simulators.parse_backend(keys, Path.cwd())
+            self.pool.probe(backend, list(study.parameters))
+            path = self.folder.studies / new.name
+            # The folder appears whole or not at all.
+            with on_disk(path), self.folder.scratch() as scratch:
+                (draft := Path(scratch) / "study").mkdir()
+                Journal(draft / STORE, study, backend.fingerprint()).close()
+                Card(study=study, simulator=new.simulator, backend=keys, created=datetime.now(UTC)).write(
+                    draft
+                )
+                move(draft, path)
+            _log.info("study %r: started on %r", new.name, new.simulator)
+            live = self._adopt(path)
+            live.recover()
+            return live
+
+    def delete(self, name: str) -> None:
+        if name not in self._damaged:
+            study = self.study(name)
+            study.stop(delete=True)
+            study.join()
+        with self._lock, on_disk(self.folder.studies):
+            self.status(name)
+            self.folder.discard(self.folder.studies / name)
+            self._studies.pop(name, None)
+            self._damaged.pop(name, None)
+        _log.info("study %r: deleted", name)
+
+    def study(self, name: str) -> LiveStudy:
+        if study := self._studies.get(name):
+            return study
+        if damage := self._damaged.get(name):
+            raise ConflictError(f"study {name!r} cannot be opened: {damage}")
+        raise _missing("study", name, list(self._studies))
+
+    def status(self, name: str) -> StudyStatus:
+        if damage := self._damaged.get(name):
+            return StudyStatus(name=name, state="failed", message=damage)
+        return self.study(name).status()
+
+    def statuses(self) -> list[StudyStatus]:
+        found = [study.status() for study in list(self._studies.values())]
+        found += [StudyStatus(name=n, state="failed", message=why) for n, why in self._damaged.copy().items()]
+        return sorted(found, key=lambda status: status.name)
+
+    def _adopt(self, path: Path) -> LiveStudy:
+        study = self._studies[path.name] = LiveStudy(path, Card.read(path), self.pool, self.stopping)
+        return study
+
+    def _keys(self, name: str) -> dict[str, Any]:
+        if keys := self._simulators.get(name):
+            return keys
+        raise _missing("simulator", name, list(self._simulators))
+
+    def _describe(self, name: str, keys: dict[str, Any], with_keys: bool) -> SimulatorInfo:
+        shown = {key: x for key, x in keys.items() if with_keys and key not in ("kind", "sources", "digests")}
+        if keys["kind"] == "umbridge" and with_keys:
+            shown["url"] = str(httpx.URL(keys["url"]).copy_with(userinfo=b""))
+        studies = [study.name for study in list(self._studies.values()) if study.card.simulator == name]
+        return SimulatorInfo(name=name, kind=keys["kind"], keys=shown, studies=sorted(studies))
+
+    @contextmanager
+    def _claim(self, noun: str, name: str, most: int) -> Iterator[None]:
+        """Holds a name while a simulator is built, which may take minutes."""
+        claims = self._claims[noun]
+        with self._lock:
+            taken = {
+                *claims,
+                *(self._simulators if noun == "simulator" else {**self._studies, **self._damaged}),
+            }
+            if name in taken:
+                raise ConflictError(
+                    f"there is already a {noun} named {name!r}; remove it, or choose another name"
+                )
+            if len(taken) >= most:
+                raise ConflictError(f"the service holds {most}, which is its limit; remove a {noun} first")
+            claims.add(name)
+        try:
+            yield
+        finally:
+            with self._lock:
+                claims.discard(name)
+
+    def _tidy(self) -> None:
+        while not self.stopping.wait(_IDLE_SECONDS / 10):
+            for study in list(self._studies.values()):
+                if study.card.state != "running":
+                    study.publisher.forget(_IDLE_SECONDS)
+
+
+def _missing(noun: str, name: str, known: Collection[str]) -> NotFoundError:
+    guess = "".join(f"; did you mean {x!r}?" for x in difflib.get_close_matches(name[:200], known, 1))
+    return NotFoundError(f"there is no {noun} named {name!r:.80}{guess}")

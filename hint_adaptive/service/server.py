@@ -1,0 +1,95 @@
+"""Runs the service until it is told to stop."""
+
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+
+from hint_adaptive.service.app import create_app
+from hint_adaptive.service.client import sign_in_link
+from hint_adaptive.service.documents import ServiceError
+from hint_adaptive.service.folder import StateFolder
+from hint_adaptive.service.registry import Registry
+from hint_adaptive.workers import Pool
+
+_log = logging.getLogger(__name__)
+_SWITCH_SECONDS = 0.0005
+"""A request gives up the GIL several times, and each time waits this long for it while a study is analysed."""
+_REQUEST_GRACE_SECONDS = 3
+_KEEP_ALIVE_SECONDS = 75
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, registry: Registry) -> None:
+        super().__init__(config)
+        self._registry = registry
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Event streams end, and a study whose workers got the same signal is not marked as failed.
+        self._registry.stopping.set()
+        super().handle_exit(sig, frame)
+
+
+def serve(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> None:
+    """Call it on the main thread. SIGTERM and Ctrl-C end it gracefully."""
+    _log_readably()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    folder = StateFolder(state)
+    with ExitStack() as held:
+        held.enter_context(folder.held())
+        tokens = folder.take_tokens()
+        listener = held.enter_context(_listen(host, port))
+        pool = held.enter_context(Pool(workers, ray_address))
+        registry = held.enter_context(closing(Registry(folder, pool)))
+        config = uvicorn.Config(
+            create_app(registry, tokens),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        )
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        # A full collection stops every thread, for as long as it takes to visit all that was imported.
+        gc.freeze()
+        registry.recover()
+        url = _url(listener)
+        held.enter_context(folder.announced(url))
+        _log.info("serving at %s with %d workers; the state is in %s", url, pool.width, folder.path)
+        print(f"Open {sign_in_link(url, tokens['operator'])}", flush=True)
+        held.callback(_log.info, "stopping; the same command carries on")
+        _Server(config, registry).run([listener])
+
+
+def _log_readably() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("hint_adaptive").setLevel(logging.INFO)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host or "127.0.0.1", port), family=family)
+    except (OSError, TypeError) as error:
+        raise ServiceError(
+            f"cannot listen on {host}:{port}: {error}; give another --host or --port"
+        ) from None
+    # Connections inherit it. Without it, each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        _log.warning("%s is open to the network, and plain HTTP shows the token: put TLS in front", host)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,63 @@
+"""A study's folder: its store, and beside it what the service must remember to carry on."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from hint_adaptive import journal
+from hint_adaptive.errors import StoreError
+from hint_adaptive.records import Results
+from hint_adaptive.service.documents import Headline, State
+from hint_adaptive.service.folder import as_json, on_disk, write
+from hint_adaptive.spec import Focus, Frozen, Study
+
+STORE = "study.hint"
+_CARD = "study.json"
+
+
+class Card(Frozen):
+    study: Study
+    simulator: str
+    backend: dict[str, Any]
+    """The study's own copy, so that detaching or replacing the simulator never changes it."""
+    created: datetime
+    state: State = "running"
+    message: str | None = None
+    focuses: tuple[Focus, ...] = ()
+    """Those that wait for the study to be resumed."""
+    headline: Headline = Headline()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / _CARD
+        with on_disk(path):
+            try:
+                return cls.model_validate(json.loads(path.read_bytes()))
+            except ValueError:
+                raise StoreError(f"{path} is damaged; the store beside it may still open") from None
+
+    def write(self, folder: Path) -> None:
+        write(folder / _CARD, as_json(self.model_dump()))
+
+
+def count(store: Path) -> tuple[int, int]:
+    """Evaluations and failures. It reads every record, so it raises `StoreError` for a damaged store."""
+    evaluations = failures = 0
+    with journal.read(store) as (_, records):
+        for record in records:
+            if isinstance(record, Results):
+                evaluations += len(record.runs)
+                failures += len(record.failures)
+    return evaluations, failures
+
+
+def copy(store: Path, target: Path) -> None:
+    """A copy of one moment, in one file, even while the study runs."""
+    try:
+        with closing(sqlite3.connect(f"{store.as_uri()}?mode=rw", uri=True)) as db:
+            db.execute("VACUUM INTO ?", (str(target),))
+    except sqlite3.Error as error:
+        raise StoreError(f"cannot copy the store {store}: {error}") from error
