@@ -1,7 +1,7 @@
 """The library's entry points."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -10,11 +10,15 @@ from hint_adaptive import inputs, journal, simulators
 from hint_adaptive.controller import Controller, Planner
 from hint_adaptive.errors import SpecError
 from hint_adaptive.evidence import Ledger
+from hint_adaptive.inputs.functions import functions_loaded
+from hint_adaptive.readouts import check_readouts
 from hint_adaptive.report import Report
 from hint_adaptive.sampling import plan, plan_pilot
-from hint_adaptive.spec import Study, checked
+from hint_adaptive.spec import Readout, Study, checked
 from hint_adaptive.terminal import progress_bar
 from hint_adaptive.workers import open_runner
+
+Readouts = Sequence[str | Mapping[str, Any] | Callable[..., Any] | Readout]
 
 _DEFAULT = {name: field.default for name, field in Study.model_fields.items()}
 _GRACE_SECONDS = 1.0
@@ -34,6 +38,9 @@ def explore(
     threshold: float = _DEFAULT["threshold"],
     timeout: float | None = _DEFAULT["timeout"],
     stop_when_settled: bool = _DEFAULT["stop_when_settled"],
+    readouts: Readouts = _DEFAULT["readouts"],
+    prior: Literal["add", "multiply"] = _DEFAULT["prior"],
+    reference: Callable[..., Any] | str | None = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Report:
@@ -44,8 +51,8 @@ def explore(
     ('a', 'b')
 
     Args:
-        model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a number
-            or a dict of numbers and 1-D traces. Or a dict with the keys of a study file's `[simulator]`.
+        model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a
+            number or a dict of numbers and 1-D traces. Or a dict with a study file's `[simulator]` keys.
         parameters: Names to `(low, high)`, `Real`, `Integer` or `Choice`. Or a SALib problem, a list of
             scikit-optimize dimensions, or the path of a parameter table.
         budget: Evaluations of every kind. None runs until Ctrl-C, or until settled.
@@ -58,10 +65,17 @@ def explore(
         threshold: The activation that makes a region, in standard deviations.
         timeout: Seconds for one evaluation.
         stop_when_settled: Whether to end before the budget once the leading pairs are firm.
+        readouts: More numbers to rank from traces: "integral", "max", "min", "peak_time", "spike_count",
+            "isi_cv" or a function of a trace; "V.max" for the trace V alone; or a dict with settings, such as
+            `{"kind": "spike_count", "trace": "V", "threshold": -20}`.
+        prior: "multiply" expects effects to multiply, and so ranks log|y|.
+        reference: A cheap model with the same parameters and outputs. Only departures from it are ranked.
         store: A file that keeps every evaluation. The same call resumes it, and a larger budget extends it.
         progress: Whether to show a progress bar on standard error.
     """
-    parameters, backend = inputs.parameters_for(parameters, simulators.as_backend(model, vectorized))
+    parameters, backend = inputs.parameters_for(
+        parameters, simulators.as_backend(model, vectorized, reference)
+    )
     with checked():
         study = Study(
             parameters=parameters,
@@ -73,7 +87,8 @@ def explore(
             threshold=threshold,
             timeout=timeout,
             stop_when_settled=stop_when_settled,
-        )
+            prior=prior,
+        ).changed(readouts=readouts)
     return run(study, backend, workers, None if store is None else _path(store), progress)[0]
 
 
@@ -93,8 +108,11 @@ def open_study(
 ) -> Iterator[Controller]:
     """A controller with its workers and its store."""
     with ExitStack() as stack:
+        study = stack.enter_context(functions_loaded(study))
         runner = stack.enter_context(open_runner(backend, study, workers))
-        writer = store and stack.enter_context(closing(journal.Journal(store, study, backend.fingerprint())))
+        writer = None
+        if store:
+            writer = stack.enter_context(closing(journal.Journal(store, study, backend.fingerprint())))
         yield Controller(study, runner, writer, planner)
 
 
@@ -121,10 +139,32 @@ def check(study: Study, backend: simulators.Backend, workers: int | None) -> Rep
         return controller.report()
 
 
-def load(path: str | os.PathLike[str]) -> Report:
-    """The report of a stored study, which may still be running. It needs no simulator."""
-    with journal.read(_path(path)) as (study, records):
-        ledger = Ledger(study)
+def load(
+    path: str | os.PathLike[str],
+    *,
+    readouts: Readouts = (),
+    prior: Literal["add", "multiply"] | None = None,
+    threshold: float | None = None,
+) -> Report:
+    """The report of a stored study, which may still be running. It needs no simulator.
+
+    Args:
+        path: The store, which is left as it is.
+        readouts: Ranked from the stored traces, beside the study's own or in place of one of that name.
+        prior: Instead of the study's.
+        threshold: Instead of the study's.
+    """
+    settings = {
+        key: value for key, value in (("prior", prior), ("threshold", threshold)) if value is not None
+    }
+    with (
+        journal.read(_path(path)) as (stored, records),
+        functions_loaded(stored.changed(readouts=readouts, **settings)) as asked,
+    ):
+        # The stored readouts join only now, so that no function that a store names is ever loaded.
+        ledger = Ledger(asked.model_copy(update={"readouts": stored.readouts + asked.readouts}))
         for record in records:
             ledger.take(record)
-    return Report(ledger.evidence())
+        evidence = ledger.evidence()
+    check_readouts(asked.readouts, evidence.outputs)
+    return Report(evidence)

@@ -1,7 +1,6 @@
 """The store: an append-only SQLite journal of a study's raw facts."""
 
 import json
-import math
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -13,6 +12,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from hint_adaptive.errors import StoreError
+from hint_adaptive.readouts.packing import pack, unpack
 from hint_adaptive.records import Cores, Failure, Note, Quads, Record, Results, Round, Rows
 from hint_adaptive.spec import Study
 
@@ -22,9 +22,12 @@ _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION};
     PRAGMA user_version = {FORMAT};
     CREATE TABLE study (spec TEXT NOT NULL, simulator TEXT NOT NULL);
-    CREATE TABLE records (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, header TEXT NOT NULL, data BLOB NOT NULL)
+    CREATE TABLE records (
+        id INTEGER PRIMARY KEY, kind TEXT NOT NULL, header TEXT NOT NULL, data BLOB NOT NULL
+    )
 """
 _TABLES = (Cores, Rows, Quads)
+_PACKED = "packed"
 
 
 class Journal:
@@ -153,16 +156,21 @@ def _encode(record: Record) -> tuple[str, str, bytes]:
         arrays = {"runs": record.runs} | {f"output.{name}": x for name, x in record.outputs.items()}
     else:
         kind, facts, arrays = "note", record.facts, record.arrays
-    layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    return kind, json.dumps([facts, layout]), b"".join(array.tobytes() for array in arrays.values())
+    layout, parts = [], []
+    for name, array in arrays.items():
+        packed = kind != "round" and array.ndim == 2
+        parts.append(pack(array) if packed else array.tobytes())
+        layout.append((name, _PACKED if packed else array.dtype.str, array.shape, len(parts[-1])))
+    return kind, json.dumps([facts, layout]), b"".join(parts)
 
 
 def _decode(kind: str, header: str, data: bytes) -> Record:
     facts, layout = json.loads(header)
-    arrays, offset = {}, 0
-    for name, dtype, shape in layout:
-        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
-        offset += arrays[name].nbytes
+    arrays: dict[str, NDArray[Any]] = {}
+    offset = 0
+    for name, dtype, shape, size in layout:
+        part, offset = data[offset : offset + size], offset + size
+        arrays[name] = (unpack(part) if dtype == _PACKED else np.frombuffer(part, dtype)).reshape(shape)
     if kind == "round":
         tables: list[Any] = [
             table(*(arrays[f"{table.__name__}.{name}"] for name in table._fields)) for table in _TABLES

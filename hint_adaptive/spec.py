@@ -1,17 +1,24 @@
 """What a study is: its parameters and settings. This is the only home of their defaults and limits."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -25,6 +32,8 @@ MAX_NAME_LENGTH = 200
 MAX_OUTPUTS = 100
 FINEST_STEP = 0.01
 """The published step, and the first that `step="auto"` tries."""
+REFERENCE = "reference:"
+"""What the names of a reference model's outputs start with."""
 
 Value = bool | int | float | str
 
@@ -137,7 +146,82 @@ class Choice(Parameter):
 
     def __init__(self, choices: Sequence[Value]) -> None:
         with checked():
-            super().__init__(choices=choices)
+            super().__init__(choices=choices)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's function of a trace. Stores and pickles keep only its name."""
+
+    target: str
+    call: Callable[..., Any] | None = field(default=None, compare=False)
+    folder: Path | None = field(default=None, compare=False)
+    """Where a relative target starts."""
+
+    def __reduce__(self) -> tuple[type["Function"], tuple[str]]:
+        return Function, (self.target,)
+
+
+def _function(raw: Any, info: ValidationInfo) -> Function:
+    if callable(raw):
+        return Function(getattr(raw, "__name__", type(raw).__name__).strip("<>"), raw)
+    if isinstance(raw, str) and raw.strip():
+        return Function(raw.strip(), folder=(info.context or {}).get("folder"))
+    if isinstance(raw, Function):
+        return raw
+    raise ValueError(f'must be a function or "file.py:name", not {raw!r:.80}')
+
+
+ReadoutKind = Literal["final", "mean", "integral", "max", "min", "peak_time", "spike_count", "isi_cv"]
+_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class Readout(Frozen):
+    """A number to rank from each trace, or one. In short: "max", "V.max", a function or "f.py:name"."""
+
+    kind: ReadoutKind | None = None
+    function: (
+        Annotated[
+            Function,
+            PlainValidator(_function),
+            PlainSerializer(lambda function: function.target),
+            WithJsonSchema({"type": "string"}),
+        ]
+        | None
+    ) = None
+    trace: _Name | None = None
+    name: _Name | None = None
+    threshold: Number = Field(
+        default=0.0, allow_inf_nan=False, description="The level that a spike rises through."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short(cls, raw: Any) -> Any:
+        if not isinstance(raw, str):
+            return {"function": raw} if callable(raw) else raw
+        trace, _, kind = raw.strip().rpartition(".")
+        if kind in get_args(ReadoutKind):
+            return {"kind": kind, "trace": trace or None}
+        if ":" in raw:
+            return {"function": raw}
+        kinds = ", ".join(get_args(ReadoutKind))
+        raise ValueError(f'{raw!r:.80} is no readout; give one of {kinds}, a function or "file.py:name"')
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.kind is None) == (self.function is None):
+            raise ValueError("a readout needs either a kind or a function")
+        if self.threshold and self.kind not in ("spike_count", "isi_cv"):
+            raise ValueError("only spike_count and isi_cv take a threshold")
+        if self.label in ("final", "mean") and self.label != self.kind:
+            raise ValueError(f"every trace has a readout named {self.label!r}; give this one another name")
+        return self
+
+    @property
+    def label(self) -> str:
+        """What follows the trace's name in the output's."""
+        return self.name or (self.function.target.rpartition(":")[2] if self.function else str(self.kind))
 
 
 _ALLOWED = {
@@ -149,7 +233,7 @@ _ALLOWED = {
 class Study(Frozen):
     """Everything about a study but its simulator."""
 
-    name: str = Field("study", min_length=1, max_length=MAX_NAME_LENGTH)
+    name: str = Field(default="study", min_length=1, max_length=MAX_NAME_LENGTH)
     parameters: dict[str, Parameter] = Field(max_length=MAX_PARAMETERS)
     budget: Whole | None = Field(2000, ge=1, le=MAX_EVALUATIONS)
     seed: Whole = Field(0, ge=0, lt=2**63)
@@ -159,7 +243,7 @@ class Study(Frozen):
     threshold: Number = Field(3.0, gt=0, allow_inf_nan=False)
     timeout: Number | None = Field(None, gt=0, allow_inf_nan=False)
     stop_when_settled: bool = False
-    readouts: tuple[str, ...] = Field((), max_length=MAX_OUTPUTS)
+    readouts: tuple[Readout, ...] = Field(default=(), max_length=MAX_OUTPUTS)
     prior: Literal["add", "multiply"] = "add"
 
     @field_validator("step", "repeats", mode="wrap")
@@ -169,6 +253,15 @@ class Study(Frozen):
             return handler(raw)
         except ValidationError:
             raise ValueError(f"{_ALLOWED[info.field_name]}, not {raw!r:.80}") from None
+
+    @field_validator("readouts", mode="wrap")
+    @classmethod
+    def _distinct(cls, raw: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        readouts = handler([raw] if isinstance(raw, str | Mapping | Readout) or callable(raw) else raw)
+        for one, other in itertools.combinations(readouts, 2):
+            if one.label == other.label and (one.trace == other.trace or None in (one.trace, other.trace)):
+                raise ValueError(f"two readouts of a trace are named {one.label!r}; give one another name")
+        return readouts
 
     @field_validator("parameters")
     @classmethod
@@ -190,6 +283,11 @@ class Study(Frozen):
     def copies(self) -> int:
         """Runs that are averaged at every point."""
         return 1 if self.repeats == "auto" else self.repeats
+
+    @property
+    def discrete(self) -> bool:
+        """Whether no parameter is continuous."""
+        return all(parameter.integer or parameter.choices for parameter in self.parameters.values())
 
     @property
     def limit(self) -> int:

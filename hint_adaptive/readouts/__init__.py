@@ -1,5 +1,6 @@
 """From what a simulator returns to the numbers that are ranked."""
 
-from hint_adaptive.readouts.table import Output, OutputTable
+from hint_adaptive.readouts.output import Output, check_readouts
+from hint_adaptive.readouts.table import OutputTable, Recordings
 
-__all__ = ["Output", "OutputTable"]
+__all__ = ["Output", "OutputTable", "Recordings", "check_readouts"]

@@ -1,59 +1,268 @@
 """The ranked outputs of every run."""
 
-from dataclasses import dataclass
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hint_adaptive.errors import SpecError
 from hint_adaptive.growing import Growing
-from hint_adaptive.records import Floats, Ints, Note, Results
-from hint_adaptive.spec import Study
+from hint_adaptive.readouts import automatic, named
+from hint_adaptive.readouts.output import Output, check_readouts
+from hint_adaptive.readouts.priors import Measured, departure, explain_prior
+from hint_adaptive.readouts.rounding import Rounding
+from hint_adaptive.readouts.shelf import Shelf
+from hint_adaptive.readouts.timebase import CLOCKS, Grid, bundles, is_clock
+from hint_adaptive.readouts.trace import AUTOMATIC, Trace, column, fill, first
+from hint_adaptive.records import Bools, Floats, Ints, Note, Results
+from hint_adaptive.spec import REFERENCE, Study
+
+_PATIENCE = 16
+"""Successful runs after which a name that none of them returned is taken for a mistake."""
 
 
 @dataclass(frozen=True)
-class Output:
-    """One ranked number for each run; NaN where there is none."""
+class Recordings:
+    """The simulator's traces as it returned them, before any prior."""
 
-    values: Floats
-    error: Floats | None = None
-    """For a derived number: how far the rounding of what it was derived from can have moved each value."""
-    about: str | None = None
-    trace: str | None = None
-    """The trace that it was read from."""
-    automatic: bool = False
-    """Added by us, not asked for: it gets a smaller share of the refinement."""
+    shelf: Shelf
+    grids: dict[str, Grid]
+    """Each trace's common time base."""
+
+    def __call__(self, name: str, run: int) -> Floats | None:
+        """A run's trace on the common time base."""
+        for bundle in bundles(self.shelf, name, np.array([run])) if name in self.grids else ():
+            return np.asarray(bundle.on(self.grids[name], np.zeros_like(bundle.values)).values[0])
+        return None
 
 
 class OutputTable:
+    """Taking results only files them. Readouts are computed when they are asked for, from any thread."""
+
     def __init__(self, study: Study) -> None:
-        self._columns: dict[str, Growing] = {}
+        self._study = study
+        self._order: dict[str, tuple[int, int]] = {}
+        self._scalars: dict[str, Growing] = {}
+        self._shelf = Shelf()
+        self._traces: dict[str, Trace] = {}
+        self._journalled: dict[tuple[str, str, int], Growing] = defaultdict(column)
+        """What users' functions gave, so that a store shows it without running them."""
+        self._successes = 0
+        self._checked = False
+        self._runs = 0
+        self._lock = threading.RLock()
 
     def take(self, record: Results | Note) -> None:
-        if isinstance(record, Results):
-            ranked = {}
-            for name, values in record.outputs.items():
-                if values.ndim == 2:
-                    present = np.isfinite(values)
-                    last = values.shape[1] - 1 - present[:, ::-1].argmax(axis=1)
-                    ranked[f"{name}.final"] = values[np.arange(len(values)), last]
-                    with np.errstate(invalid="ignore"):
-                        ranked[f"{name}.mean"] = np.nansum(values, axis=1) / present.sum(axis=1)
-                elif np.isfinite(values).any():
-                    ranked[name] = values
-            for name, values in ranked.items():
-                column = self._columns.setdefault(name, Growing(np.empty(0)))
-                column.pad(int(record.runs.max()) + 1, np.nan)
-                column.array[record.runs] = values
+        with self._lock:
+            if isinstance(record, Results):
+                self._successes += len(record.runs) - len(record.failures)
+                self._runs = max(self._runs, int(record.runs.max(initial=-1)) + 1)
+                for position, (name, values) in enumerate(record.outputs.items()):
+                    place = int(record.runs.min()), position
+                    self._order[name] = min(self._order.get(name, place), place)
+                    self._file(name, record.runs, values)
+            elif "automatic" in record.facts:
+                self._traces[record.facts["trace"]].adopt(record)
+            else:
+                measured = Measured(record.arrays["values"], record.arrays["error"])
+                fill(
+                    self._journalled[tuple(record.facts["function"])],
+                    record.arrays["runs"].astype(int),
+                    measured,
+                )
+
+    def _file(self, name: str, runs: Ints, values: Floats) -> None:
+        if values.ndim == 1 and name not in self._shelf:
+            scalars = self._scalars.setdefault(name, Growing(np.empty(0)))
+            scalars.pad(self._runs, np.nan)
+            scalars.array[runs] = values
+        else:
+            self._shelve(name, runs, values.reshape(len(runs), -1))
+        own = name.removeprefix(REFERENCE)
+        # Beside traces, a number is a trace of one sample.
+        for other in (own, REFERENCE + own) if own in self._shelf else (name,) * (name in self._shelf):
+            if earlier := self._scalars.pop(other, None):
+                given = np.flatnonzero(np.isfinite(earlier.array))
+                self._shelve(other, given, earlier.array[given, None])
+
+    def _shelve(self, name: str, runs: Ints, traces: Floats) -> None:
+        self._shelf.add(name, runs, traces)
+        if name not in self._traces and not name.startswith(REFERENCE):
+            self._traces[name] = Trace(self._study, self._shelf, name)
+
+    def _ranked(self) -> list[str]:
+        """The simulator's outputs in its order, without the clock of its traces."""
+        names = [
+            name
+            for name in sorted(self._order, key=self._order.__getitem__)
+            if not name.startswith(REFERENCE)
+        ]
+        for clock in CLOCKS:
+            if clock in self._traces and len(self._traces) > 1:
+                timed = np.flatnonzero(self._shelf.sizes(clock, np.arange(self._runs)))[:1]
+                if any(map(is_clock, self._shelf.read(clock, timed))):
+                    names.remove(clock)
+        return names
+
+    def _check(self) -> None:
+        """Refuses a readout or a reference model that has had nothing to work on."""
+        check_readouts(self._study.readouts, self.outputs(self._runs))
+        names = self._ranked()
+        expected = [name.removeprefix(REFERENCE) for name in self._order if name.startswith(REFERENCE)]
+        if expected and not set(expected) & set(names):
+            raise SpecError(
+                f"the reference model returns {', '.join(expected)}, and the simulator {', '.join(names)}; "
+                "give the outputs to compare the same name"
+            )
+        for name in names:
+            if (
+                REFERENCE + name in self._shelf
+                and name in self._scalars
+                and np.isfinite(self._scalars[name].array).any()
+            ):
+                raise SpecError(f"{name!r} is a number in the simulator, and a trace in the reference model")
 
     def freeze(self, uniform_runs: Ints, cores: Ints, final: bool) -> list[Note]:
-        """Whatever is now ready to be fitted on these finished uniform runs; `final` when no more will come."""
-        return []
+        """What is ready to be fitted on these finished uniform runs; `final` when no more will come."""
+        with self._lock:
+            traces = [self._traces[name] for name in self._ranked() if name in self._traces]
+            notes = [note for trace in traces for note in self._function_values(trace)]
+            if not self._checked and (final or self._successes >= _PATIENCE):
+                self._check()
+                self._checked = True
+        for trace in traces:
+            if trace.frozen and (
+                trace.frozen.facts["automatic"] or trace.frozen.facts["cores"] >= automatic.MOST_CORES
+            ):
+                continue
+            present = self._shelf.sizes(trace.name, uniform_runs) > 0
+            # A core's rows are near-duplicates, so one stands for all.
+            runs = uniform_runs[present][np.unique(cores[present], return_index=True)[1]][
+                : automatic.MOST_CORES
+            ]
+            # A trace that had not varied yet gets one more try.
+            if len(runs) >= (
+                automatic.MOST_CORES if trace.frozen else 2 if final else automatic.FEWEST_CORES
+            ):
+                notes.append(trace.fit(runs, brief=len(traces) > automatic.FEW_TRACES))
+        return notes
 
-    def outputs(self, runs: int) -> dict[str, Output]:
-        """A copy of the outputs of the first `runs` runs, the one to rank by default first."""
-        for column in self._columns.values():
-            column.pad(runs, np.nan)
-        return {name: Output(column.array[:runs].copy()) for name, column in self._columns.items()}
+    def _function_values(self, trace: Trace) -> Iterator[Note]:
+        for label, readout in trace.readouts.items():
+            if readout.function and readout.function.call:
+                trace.update(np.arange(self._runs))
+                for source in range(len(trace.sources)):
+                    key = trace.name, label, source
+                    new, old = (
+                        first(t, self._runs) for t in (trace.columns[label, source], self._journalled[key])
+                    )
+                    runs = np.flatnonzero(~np.isclose(new, old, 0, 0, equal_nan=True).all(axis=0))
+                    if len(runs):
+                        arrays = {
+                            "runs": runs.astype(float),
+                            "values": new.values[runs],
+                            "error": new.error[runs],
+                        }
+                        yield Note({"function": key}, arrays)
 
-    def trace(self, name: str, run: int) -> Floats | None:
-        """A run's trace on the common time base."""
-        return None
+    def outputs(self, runs: int, known: Bools | None = None) -> dict[str, Output]:
+        """A copy of the outputs of the first `runs` runs, the one to rank by default first.
+
+        Runs that are not `known` have no say in the others' values, however soon they came back.
+        """
+        known = np.ones(runs, bool) if known is None else known
+        outputs: list[tuple[str, Output]] = []
+        with self._lock:
+            names = self._ranked()
+            for name in names:
+                if name in self._traces:
+                    outputs += self._read(self._traces[name], known)
+                else:
+                    outputs.append((name, self._scalar(name, known)))
+        table: dict[str, Output] = {}
+        for name, output in sorted(outputs, key=lambda entry: entry[1].automatic):
+            while name in table or (output.trace and name in names):
+                name += "_"
+            table[name] = output
+        return table
+
+    def _scalar(self, name: str, known: Bools) -> Output:
+        columns = [self._scalars[each] for each in (name, REFERENCE + name) if each in self._scalars]
+        for each in columns:
+            each.pad(len(known), np.nan)
+        values = [each.array[: len(known)].copy() for each in columns]
+        if len(values) == 1 and self._study.prior == "add":
+            return Output(values[0])
+        return self._against_prior(name, [Measured(each, np.zeros(len(each))) for each in values], known)
+
+    def _against_prior(
+        self, name: str, sources: list[Measured], known: Bools, about: str = "", trace: str | None = None
+    ) -> Output:
+        multiply, referenced = self._study.prior == "multiply", len(sources) > 1
+        if multiply or referenced:  # the analysis can see the rounding of a number only as it was written
+            for values, error in sources:
+                error += Rounding.of(values[known], self._study.discrete).gaps(values[:, None])[:, 0] / 2
+        ranked = departure(sources[0], sources[1] if referenced else None, multiply)
+        about = f"{about} {explain_prior(name, multiply, referenced)}".strip()
+        about += _lost(ranked, np.isfinite(sources[0].values) & known)
+        return Output(*ranked, about, trace, raw=sources[0].values if multiply or referenced else None)
+
+    def _read(self, trace: Trace, known: Bools) -> Iterator[tuple[str, Output]]:
+        trace.update(np.flatnonzero(known))
+        runs, sources = len(known), range(len(trace.sources))
+        present = known & (self._shelf.sizes(trace.name, np.arange(runs)) > 0)
+        prior = explain_prior(trace.name, trace.multiply, len(sources) > 1)
+        end, left_out = float(trace.sources[0].grid.times[-1]), int((~trace.usable).sum())
+        skipped = f" It skips {left_out} of {len(trace.usable)} samples, which are often gaps." * bool(
+            left_out
+        )
+
+        def linear(label: str, about: str, window: tuple[float, float] | None, automatic: bool) -> Output:
+            measured = first(trace.columns[label, AUTOMATIC if automatic else 0], runs)
+            return Output(
+                *measured,
+                f"{about} {prior}".strip() + _lost(measured, present),
+                trace.name,
+                automatic,
+                window,
+            )
+
+        for label, readout in trace.readouts.items():
+            name = f"{trace.name}.{label}"
+            function = readout.function and readout.function.target
+            about = named.ABOUT[readout.kind].format(
+                trace=trace.name, threshold=readout.threshold, function=function
+            )
+            if readout.kind in named.LINEAR:
+                if readout.kind == "final":
+                    yield name, linear(label, about, (end, end), False)
+                else:
+                    yield name, linear(label, about + skipped, None, False)
+                continue
+            if trace.readers[label]:
+                tables = [trace.columns[label, source] for source in sources]
+                about += "".join(
+                    f" It is a gap where it raised, first with {fault}." for fault in trace.faults[label]
+                )
+            else:
+                tables = [self._journalled[trace.name, label, source] for source in sources]
+            measured = [first(table, runs) for table in tables]
+            faults = trace.faults[label] if np.isnan(measured[0].values).all() else []
+            output = self._against_prior(name, measured, known, about, trace.name)
+            yield name, replace(output, fault=next(iter(faults), None))
+        for label, (about, start, stop) in trace.frozen.facts["automatic"].items() if trace.frozen else ():
+            yield f"{trace.name}.{label}", linear(label, about, (start, stop), True)
+
+    @property
+    def trace(self) -> Recordings:
+        with self._lock:
+            return Recordings(
+                self._shelf, {n: t.sources[0].grid for n, t in self._traces.items() if t.sources}
+            )
+
+
+def _lost(ranked: Measured, given: Bools) -> str:
+    lost = np.isnan(ranked.values[given]).sum()
+    return f" It has no value in {lost} of {given.sum()} runs." if lost else ""

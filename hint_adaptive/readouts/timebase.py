@@ -1,0 +1,96 @@
+"""Traces with their times, and how they get onto a common time base."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hint_adaptive.readouts.priors import Measured
+from hint_adaptive.readouts.shelf import Shelf
+from hint_adaptive.records import Floats, Ints
+from hint_adaptive.spec import REFERENCE
+
+CLOCKS = ("time", "t")
+"""A rising trace with one of these names gives the times of every trace that is as long."""
+_CHUNK_SAMPLES = 2**19
+
+
+class Grid(NamedTuple):
+    times: Floats
+    timed: bool
+    """Otherwise the times only count the samples."""
+
+    def stretched(self, span: "Grid") -> Floats:
+        """These times, scaled to start and end with `span`."""
+        if self.times[0] == span.times[0] and self.times[-1] == span.times[-1]:
+            return self.times
+        return np.asarray(np.interp(self.times, self.times[[0, -1]], span.times[[0, -1]]))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Traces of one name that share their times."""
+
+    rows: Ints
+    """Their places among the runs that were asked for."""
+    grid: Grid
+    values: Floats
+
+    def on(self, base: Grid, error: Floats, stretch: bool = False) -> Measured:
+        """The values at the times of `base`. Without clocks, first and last samples are matched."""
+        times = base.times if base.timed and self.grid.timed and not stretch else base.stretched(self.grid)
+        if np.array_equal(times, self.grid.times):
+            return Measured(self.values, error)
+        return _interpolate(self.grid.times, Measured(self.values, error), times)
+
+
+def is_clock(times: Floats) -> bool:
+    return len(times) > 1 and bool(times[-1] > times[0] and (times[1:] >= times[:-1]).all())
+
+
+def chunks(shelf: Shelf, name: str, runs: Ints) -> list[Ints]:
+    """The runs that have this trace, in lots that fit in memory."""
+    sizes = shelf.sizes(name, runs)
+    runs, lot = runs[sizes > 0], np.cumsum(sizes[sizes > 0]) // _CHUNK_SAMPLES
+    return np.split(runs, np.flatnonzero(np.diff(lot)) + 1) if len(runs) else []
+
+
+def bundles(shelf: Shelf, name: str, runs: Ints) -> Iterator[Bundle]:
+    traces = shelf.read(name, runs)
+    owners = (REFERENCE, "") if name.startswith(REFERENCE) else ("",)
+    names = [owner + clock for owner in owners for clock in CLOCKS]
+    clocks = [shelf.read(clock, runs) for clock in names if clock in shelf and clock != name]
+    groups: dict[tuple[int | bytes, ...], list[int]] = {}
+    for row, trace in enumerate(traces):
+        if len(trace):
+            groups.setdefault((len(trace), *(clock[row].tobytes() for clock in clocks)), []).append(row)
+    for rows in groups.values():
+        size = len(traces[rows[0]])
+        own = [times for clock in clocks if len(times := clock[rows[0]]) == size and is_clock(times)]
+        grid = Grid(own[0].copy() if own else np.arange(size, dtype=float), bool(own))
+        yield Bundle(np.array(rows), grid, np.array([traces[row] for row in rows]))
+
+
+def _interpolate(times: Floats, known: Measured, targets: Floats) -> Measured:
+    """A cubic spline. One through every other sample misses the rest by more, which bounds its error."""
+    from scipy.interpolate import make_interp_spline
+    from scipy.ndimage import maximum_filter1d
+
+    def spline(knots: Ints, at: Floats) -> Floats:
+        curve = make_interp_spline(times[knots], filled[:, knots], k=min(3, len(knots) - 1), axis=1)
+        return np.asarray(curve(at))
+
+    if len(times) == 1:
+        return Measured(*(np.repeat(array, len(targets), axis=1) for array in known))
+    filled, missing = known.values.copy(), np.isnan(known.values)
+    for row in np.flatnonzero(missing.any(axis=1)):
+        filled[row] = np.interp(times, times[~missing[row]], filled[row, ~missing[row]])
+    knots = np.flatnonzero(np.diff(times, append=np.inf) > 0)  # a solver repeats the time of an event
+    miss = np.abs(spline(np.union1d(knots[::2], knots[-1:]), times) - filled)
+    doubt = 2 * maximum_filter1d(miss + np.nan_to_num(known.error), 7, axis=1)
+    after = np.searchsorted(times, targets).clip(max=len(times) - 1)
+    exact = times[after] == targets
+    gap = missing[:, after] | missing[:, after - 1] | (targets < times[0]) | (targets > times[-1])
+    values = np.where(exact, known.values[:, after], np.where(gap, np.nan, spline(knots, targets)))
+    return Measured(values, np.where(exact, known.error[:, after], doubt[:, after]))

@@ -1,0 +1,148 @@
+"""The ranked numbers of one trace, each computed once for a run."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from hint_adaptive.growing import Growing
+from hint_adaptive.readouts import automatic, named
+from hint_adaptive.readouts.priors import Measured, departure
+from hint_adaptive.readouts.shelf import Shelf
+from hint_adaptive.readouts.source import Lot, Source
+from hint_adaptive.readouts.timebase import Grid, chunks
+from hint_adaptive.records import Floats, Ints, Note
+from hint_adaptive.spec import REFERENCE, Readout, Study
+
+AUTOMATIC = -1
+"""In place of a source, it keeps the columns of automatic readouts apart from any of the same name."""
+_SURVEYED = 256
+"""The first runs, which settle the time base and the rounding."""
+_DEFAULTS = (Readout(kind="final"), Readout(kind="mean"))
+
+
+def column() -> Growing:
+    """A value and its error for each run."""
+    return Growing(np.empty((0, 2)))
+
+
+def fill(table: Growing, runs: Ints, measured: Measured) -> None:
+    table.pad(int(runs.max(initial=-1)) + 1, np.nan)
+    table.array[runs] = np.column_stack(measured)
+
+
+def first(table: Growing, runs: int) -> Measured:
+    table.pad(runs, np.nan)
+    return Measured(*table.array[:runs].T.copy())
+
+
+class Trace:
+    """Linear readouts take the prior sample by sample, so what meets it at every time meets it in them."""
+
+    def __init__(self, study: Study, shelf: Shelf, name: str) -> None:
+        self.study, self.shelf, self.name = study, shelf, name
+        self.multiply = study.prior == "multiply"
+        self.readouts = {r.label: r for r in (*_DEFAULTS, *study.readouts) if r.trace in (None, name)}
+        self.readers = {
+            label: named.reader(r) for label, r in self.readouts.items() if r.kind not in named.LINEAR
+        }
+        self.faults: dict[str, list[str]] = defaultdict(list)
+        self.frozen: Note | None = None
+        self.sources: list[Source] = []
+        """The simulator's trace, then the reference model's."""
+        self.columns: dict[tuple[str, int], Growing] = defaultdict(column)
+        """By label and source. A linear readout has one, with the prior already taken."""
+        self._surveyed: tuple[bytes, bool] | None = None
+        self._done = Growing(np.empty((0, 2), bool))
+        """By run: whether its named readouts are computed, and its automatic ones."""
+        self.usable = np.zeros(0, bool)
+        """The samples that enter the mean and the integral."""
+
+    def adopt(self, note: Note) -> None:
+        self.frozen = note
+        self._done.array[:, 1] = False
+
+    def update(self, known: Ints) -> None:
+        """Brings the columns up to date for these runs."""
+        runs = known[self.shelf.sizes(self.name, known) > 0]
+        # A power of two, so that everything is computed again only a few times, and early.
+        leading = runs[: min(_SURVEYED, 2 ** len(runs).bit_length() // 2)]
+        if (surveyed := (leading.tobytes(), REFERENCE + self.name in self.shelf)) != self._surveyed:
+            self._survey(leading)
+            self._surveyed = surveyed
+        self._done.pad(int(runs.max(initial=-1)) + 1, False)
+        if not self.frozen:
+            self._done.array[:, 1] = True
+        for lot in chunks(self.shelf, self.name, runs[~self._done.array[runs].all(axis=1)]):
+            lots = self._read(self.sources, lot)
+            if not self._done.array[lot, 0].all():
+                self._named(lot, lots)
+            if self.frozen and self.frozen.facts["automatic"]:
+                grid = Grid(self.frozen.arrays["times"], self.frozen.facts["timed"])
+                samples = self._departure([each.on(grid) for each in lots])
+                for label, weights in zip(
+                    self.frozen.facts["automatic"], self.frozen.arrays["weights"], strict=True
+                ):
+                    fill(self.columns[label, AUTOMATIC], lot, _weigh(samples, weights))
+            self._done.array[lot] = True
+
+    def fit(self, runs: Ints, brief: bool) -> Note:
+        """Automatic readouts from these runs alone."""
+        sources = self._sources(runs)
+        grid = sources[0].grid
+        columns = automatic.fitted_columns(len(grid.times))
+        traces = [
+            self._departure([each.on(grid) for each in self._read(sources, lot)]).values[:, columns]
+            for lot in chunks(self.shelf, self.name, runs)
+        ]
+        return automatic.fit(self.name, grid, np.vstack(traces), self.study.seed % 2**32, brief)
+
+    def _sources(self, runs: Ints) -> list[Source]:
+        names = [name for name in (self.name, REFERENCE + self.name) if name in self.shelf]
+        return [Source.survey(self.shelf, name, runs, self.study.discrete) for name in names]
+
+    def _read(self, sources: list[Source], runs: Ints) -> list[Lot]:
+        return [source.read(runs, self.multiply) for source in sources]
+
+    def _departure(self, measured: list[Measured]) -> Measured:
+        return departure(measured[0], measured[1] if measured[1:] else None, self.multiply)
+
+    def _survey(self, runs: Ints) -> None:
+        self.sources = self._sources(runs)
+        self._done.array[:] = False
+        # A mean over whatever samples each run has would invent interactions, so all use the same ones.
+        grid = self.sources[0].grid
+        counts = np.zeros(len(grid.times))
+        for lot in chunks(self.shelf, self.name, runs):
+            samples = self._departure([each.on(grid, stretch=True) for each in self._read(self.sources, lot)])
+            counts += np.isfinite(samples.values).sum(axis=0)
+        self.usable = counts >= 0.9 * counts.max()
+
+    def _named(self, runs: Ints, lots: list[Lot]) -> None:
+        grid = self.sources[0].grid
+        samples = self._departure([each.on(grid, stretch=True) for each in lots])
+        halves = np.diff(grid.times) / 2
+        trapezoid = (np.append(halves, 0) + np.append(0, halves) + (len(halves) == 0)) * self.usable
+        for label, readout in self.readouts.items():
+            if readout.kind == "final":
+                fill(self.columns[label, 0], runs, self._departure([each.final() for each in lots]))
+            elif readout.kind == "mean":
+                weights = trapezoid if grid.timed else self.usable.astype(float)
+                fill(self.columns[label, 0], runs, _weigh(samples, weights))
+            elif readout.kind == "integral":
+                (mean, error), span = _weigh(samples, trapezoid), lots[0].durations()
+                if self.multiply:  # the duration is one more factor, which a reference model shares
+                    factor = np.log(np.where(span > 0, span, np.nan)) * (len(lots) == 1)
+                    fill(self.columns[label, 0], runs, Measured(mean + factor, error))
+                else:
+                    fill(self.columns[label, 0], runs, Measured(mean * span, error * span))
+            elif reader := self.readers[label]:
+                for source, each in enumerate(lots):
+                    fill(self.columns[label, source], runs, each.apply(reader, self.faults[label]))
+
+
+def _weigh(samples: Measured, weights: Floats) -> Measured:
+    """A weighted mean. Rows are summed one by one, as a matrix product's last bit depends on the batch."""
+    used = np.flatnonzero(weights)
+    shares = weights[used] / weights.sum()
+    values, error = ((array.take(used, axis=1) * shares).sum(axis=1) for array in samples)
+    return Measured(values, error)
