@@ -11,8 +11,11 @@ _COMMANDS = {
     "init": "init:command",
     "check": "check:command",
     "run": "run:command",
+    "explain": "explain:command",
     "serve": "serve:command",
 }
+_REMOTE = "attach detach submit status watch rank pause resume budget focus export delete link"
+_COMMANDS |= {name: f"remote:{name}" for name in _REMOTE.split()}
 
 
 class _Commands(click.Group):

@@ -127,12 +127,14 @@ class Client:
             new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
         return StudyStatus.model_validate(self.request("POST", "/v1/studies", new.model_dump()))
 
-    def submit(self, study_file: Path | str, **changes: Any) -> StudyStatus:
-        """Attaches a study file's simulator and starts its study, with `changes` to its name or settings."""
+    def submit(self, study_file: Path | str, simulator: str | None = None, **changes: Any) -> StudyStatus:
+        """Starts a study file's study, with `changes`. Unless a `simulator` is named, attaches the file's."""
         from hint_adaptive.inputs import read_study
 
         read = read_study(study_file)
         settings = dict(read.study) | changes
+        if simulator:
+            return self.create(simulator=simulator, **settings)
         if any(study.name == settings["name"] for study in self.studies()):
             raise ConflictError(
                 f"there is already a study named {settings['name']!r}; delete it, or give another name"
@@ -207,7 +209,7 @@ class Client:
     def events(
         self, name: str, by: Order = "local", output: str | None = None, limit: int | None = None
     ) -> Iterator[Rankings | StudyStatus]:
-        """Each new ranking and status, until the study finishes, fails or is deleted, or the service stops."""
+        """Each new ranking and status, until the study ends or the service stops."""
         query = {"by": by, "output": output, "limit": limit}
         with self._stream("GET", _path("studies", name, "/events"), query=query) as response:
             pending = b""

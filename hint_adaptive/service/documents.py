@@ -61,8 +61,8 @@ def _file_name(name: str) -> str:
     plain = name.isprintable() and name == name.strip() and not name.startswith(".")
     if not plain or {"/", "\\"} & set(name) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
         raise ValueError(
-            f"must be 1 to {MAX_NAME_BYTES} bytes of printable text with no slash, no dot at its start and no "
-            f"space at either end, not {name!r:.80}"
+            f"must be 1 to {MAX_NAME_BYTES} bytes of printable text with no slash, no dot at its start "
+            f"and no space at either end, not {name!r:.80}"
         )
     return name
 
@@ -105,21 +105,23 @@ class Headline(Frozen):
     """The gist of the latest ranking of the first output."""
 
     outputs: list[str] = []  # noqa: RUF012
-    leaders: list[tuple[str, str]] = Field([], description="The best three pairs that were seen to interact.")
+    leaders: list[tuple[str, str]] = Field(
+        default=[], description="The best three pairs that were seen to interact."
+    )
     settled: float = 0
 
 
 class StudyStatus(Headline):
     name: str
     state: State
-    message: str | None = Field(None, description="Why it failed, or what else there is to know.")
+    message: str | None = Field(default=None, description="Why it failed, or what else there is to know.")
     evaluations: int = 0
     failures: int = 0
     budget: int | None = None
     simulator: str | None = None
     created: datetime | None = None
     parameters: dict[str, Parameter] = {}  # noqa: RUF012
-    settings: dict[str, Any] = Field({}, description="The seed, the strategy and the other settings.")
+    settings: dict[str, Any] = Field(default={}, description="The seed, the strategy and the other settings.")
 
 
 class MapDocument(Frozen):

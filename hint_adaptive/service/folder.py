@@ -166,7 +166,7 @@ def _identity(pid: int) -> list[int]:
 
 
 def running(state: Path | str | None = None) -> dict[str, StateFolder]:
-    """This user's services on this machine, by URL. A folder that is named, or the default one, hides the rest."""
+    """This user's services here, by URL. A named folder, or the default one, hides the others."""
     first = StateFolder(state)
     if url := first.url():
         return {url: first}

@@ -31,9 +31,9 @@ _STRAGGLERS = "Runs that were under way will be stored as they end."
 class LiveStudy:
     """Any thread may call it. `status` never waits.
 
-    The card says what is wanted, and is on disk before a command returns. `_shown` is what has come about: it
-    leaves "running" only when the last ranking is published. The store and the workers are held only while the
-    study runs or is borrowed.
+    The card says what is wanted, and is on disk before a command returns. `_shown` is what has come about:
+    it leaves "running" only when the last ranking is published. The store and the workers are held only
+    while the study runs or is borrowed.
     """
 
     def __init__(self, folder: Path, card: Card, pool: Pool, stopping: threading.Event) -> None:
@@ -75,7 +75,7 @@ class LiveStudy:
         )
 
     def report(self) -> Report:
-        """The latest published report; the final one unless the study is running. It may have to be loaded."""
+        """The latest published report, final unless the study is running. It may have to be loaded."""
         return self.publisher.edition().report
 
     def recover(self) -> None:

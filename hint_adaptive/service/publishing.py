@@ -93,10 +93,7 @@ class Publisher:
         """Makes the documents that were lately asked for, and only then lets readers have the report."""
         with self._lock:
             report = latest()
-            if self._edition and self._edition.report is report:
-                edition = self._edition
-            else:
-                edition = Edition(report)
+            edition = self._edition if self._edition and self._edition.report is report else Edition(report)
             since = time.monotonic() - _WATCHED_SECONDS
             try:
                 for view in {_DEFAULT, *(view for view, when in self._asked.copy().items() if when > since)}:

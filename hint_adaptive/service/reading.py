@@ -30,8 +30,19 @@ Output = Annotated[str | None, Query(description="The first output if empty.")]
 Limit = Annotated[int | None, Query(ge=0, le=1_000_000, description="Only so many of the best pairs.")]
 
 
-def _yields(media_type: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {media_type: {"schema": {"type": "string"}}}}}
+def _yields(media_type: str, **schema: Any) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {media_type: {"schema": schema}}}}
+
+
+_EVENTS = _yields(
+    "text/event-stream",
+    type="object",
+    properties={
+        "event": {"enum": ["rankings", "status"]},
+        "data": {"type": "string", "description": "The JSON of a Rankings or a StudyStatus."},
+    },
+)
+_STORE = _yields("application/vnd.sqlite3", type="string", format="binary")
 
 
 def _view(by: str, output: str | None) -> View:
@@ -56,7 +67,7 @@ async def get_rankings(
     return Response(document.json(limit), 200, headers, "application/json")
 
 
-@router.get("/events", response_class=StreamingResponse, responses=_yields("text/event-stream"))
+@router.get("/events", response_class=StreamingResponse, responses=_EVENTS)
 async def stream_events(
     study: TheStudy, registry: TheRegistry, by: By = "local", output: Output = None, limit: Limit = None
 ) -> Response:
@@ -122,7 +133,7 @@ def get_failures(study: TheStudy) -> FailuresDocument:
     )
 
 
-@router.get("/store", response_class=FileResponse, responses=_yields("application/vnd.sqlite3"))
+@router.get("/store", response_class=FileResponse, responses=_STORE)
 def export_store(study: TheStudy, registry: TheRegistry) -> Response:
     """A copy of the whole study, which `hint_adaptive.load` opens."""
     with on_disk(registry.folder.path):

@@ -21,7 +21,7 @@ from hint_adaptive.workers import Pool
 
 _log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
-"""A request gives up the GIL several times, and each time waits this long for it while a study is analysed."""
+"""A request gives up the GIL several times, and each time may wait this long to get it back."""
 _REQUEST_GRACE_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 75
 

@@ -1,0 +1,87 @@
+import resource
+import shutil
+
+import pytest
+
+import hint_adaptive as ha
+from hint_adaptive.service.client import Client, UnreachableError
+from hint_adaptive.service.documents import ConflictError
+from tests.service.server import Server, eventually
+from tests.service.trials import kill_repeatedly
+
+ABC = dict.fromkeys("abc", (0, 1))
+
+
+def test_kill_9_loses_and_repeats_nothing(tmp_path):
+    with Server(tmp_path) as server:
+        counts = kill_repeatedly(server, rounds=3, seed=0, longest=0.5)
+        assert 0 < counts[1] < counts[-1]
+        # Whoever has the port next must not be sent the token.
+        server.kill()
+        with pytest.raises(UnreachableError, match="no service is running"):
+            Client(state=server.state)
+
+
+def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_path):
+    source = (
+        "import os\ndef f(a, b, c):\n    assert 'HINT_ADAPTIVE_TOKEN' not in os.environ\n    return a * b"
+    )
+    with Server(tmp_path, environment={"HINT_ADAPTIVE_TOKEN": "chosen token"}) as server:
+        assert server.token == "chosen token"
+        server.attach("model", source)
+        for name, budget in {"finished": 100, "paused": None, "running": None}.items():
+            server.client.create(name, "model", ABC, budget=budget)
+        eventually(lambda: server.client.status("paused").evaluations)
+        before = [server.client.wait("finished"), server.client.pause("paused")]
+        ranking = server.client.rankings("finished")
+        events = server.client.events("running")
+        shown = next(events).evaluations
+        server.process.terminate()
+        assert all(event.evaluations >= shown for event in events)
+        assert server.stop() == 0
+
+        shutil.rmtree(tmp_path / "models")
+        studies = server.state / "studies"
+        for name, file in {"bad store": "study.hint", "bad card": "study.json"}.items():
+            path = shutil.copytree(studies / "finished", studies / name) / file
+            path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        (server.state / "simulators/bad.json").write_text("{")
+        client = server.start().client
+
+        assert [simulator.name for simulator in client.simulators()] == ["model"]
+        assert [client.status("finished"), client.status("paused")] == before
+        assert client.rankings("finished") == ranking
+        resumed = client.status("running")
+        assert resumed.evaluations >= shown
+        eventually(lambda: client.status("running").evaluations > resumed.evaluations)
+        assert client.status("running").failures == 0
+        for name, file in {"bad store": "study.hint", "bad card": "study.json"}.items():
+            assert client.status(name).state == "failed"
+            assert file in client.status(name).message
+            with pytest.raises(ConflictError, match="cannot be opened"):
+                client.rankings(name)
+            client.delete(name)
+        assert sorted(path.name for path in studies.iterdir()) == ["finished", "paused", "running"]
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_full_disk_pauses_a_study_and_loses_nothing(tmp_path):
+    with Server(tmp_path) as server:
+        client, unlimited = server.client, resource.getrlimit(resource.RLIMIT_FSIZE)
+        server.attach("model", "def f(a, b, c): return a * b")
+        client.create("study", "model", ABC, budget=None)
+        eventually(lambda: client.status("study").evaluations)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, unlimited[1]))
+        paused = client.wait("study", 60)
+        assert paused.state == "paused"
+        assert "free some space" in paused.message
+        assert client.rankings("study").evaluations == paused.evaluations
+        with pytest.raises(ha.StoreError, match="cannot use"):
+            client.resume("study")
+
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        client.set_budget("study", paused.evaluations + 500)
+        client.resume("study")
+        finished = client.wait("study", 60)
+        assert (finished.state, finished.failures, finished.message) == ("finished", 0, None)
+        assert ha.load(server.state / "studies/study/study.hint").evaluations == paused.evaluations + 500

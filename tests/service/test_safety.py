@@ -1,0 +1,160 @@
+import os
+import re
+import subprocess
+import sys
+
+import psutil
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter, ValidationError
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+from hint_adaptive.service.documents import MAX_BODY_BYTES, Name, Problem
+from hint_adaptive.spec import MAX_PARAMETERS
+from tests.service.server import COMMAND
+
+STUDY = {"name": "new", "simulator": "product", "parameters": dict.fromkeys("abc", (0, 1)), "budget": 30}
+
+
+def refused(response):
+    problem = Problem.model_validate(response.json())
+    return response.status_code, problem.error
+
+
+def test_every_route_needs_a_token_and_every_write_the_operators(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path in paths.keys() - {"/healthz"} for method in paths[path]]
+    assert len(routes) >= 20
+    with server.http_with(None) as nobody, server.http_with(server.read_token) as reader:
+        assert nobody.get("/healthz").status_code == 200
+        for method, template in routes:
+            path = re.sub(r"\{\w+\}", "done", template)
+            for given in (None, "Bearer", "Bearer wrong", f"Bearer {server.token}x", f"Basic {server.token}"):
+                response = nobody.request(method, path, headers={"Authorization": given} if given else {})
+                assert refused(response) == (401, "unauthorized"), (method, path)
+            response = reader.request(method, path)
+            if method == "get":
+                assert response.status_code not in (401, 403), path
+            else:
+                assert refused(response) == (403, "forbidden"), (method, path)
+        assert reader.get("/v1/service").json()["role"] == "reader"
+        assert reader.get("/v1/simulators/product").json()["keys"] == {}
+    assert "sources" not in server.http.get("/v1/simulators/product").json()["keys"]
+
+
+def test_it_listens_on_loopback_and_keeps_its_tokens_private(server):
+    listening = [x for x in psutil.Process(server.process.pid).net_connections() if x.status == "LISTEN"]
+    assert [x.laddr.ip for x in listening] == ["127.0.0.1"]
+    for path in (server.state, server.state / "token", server.state / "read-token"):
+        assert path.stat().st_mode & 0o077 == 0
+    assert server.token not in server.log.read_text()
+
+
+def test_a_second_service_is_refused_the_folder_and_the_port(server, tmp_path):
+    def serve(state, port):
+        command = [*COMMAND, "serve", "--state", state, "--port", str(port), "--workers", "0"]
+        done = subprocess.run(command, env=server.environment, capture_output=True, text=True, timeout=100)
+        assert done.returncode == 1
+        return done.stderr
+
+    assert f"another service is already using {server.state}, at {server.url}" in serve(server.state, 0)
+    assert "cannot listen" in serve(tmp_path, server.port)
+    assert server.client.status("done").state == "finished"
+
+
+@pytest.mark.parametrize("name", ["../up", "..", "a/b", "/tmp/x", "a\\b", "", "a\0", "a\n", "é" * 101])
+def test_a_name_cannot_leave_the_folder(server, name):
+    before = sorted(server.folder.rglob("*"))
+    assert refused(server.http.post("/v1/studies", json=STUDY | {"name": name})) == (422, "invalid")
+    simulator = {"name": name, "kind": "python", "target": "models/product.py:f"}
+    assert refused(server.http.post("/v1/simulators", json=simulator)) == (422, "invalid")
+    assert sorted(server.folder.rglob("*")) == before
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text("./\\ a\0é", max_size=5) | st.text(max_size=220))
+def test_any_accepted_name_is_one_visible_entry_of_its_folder(tmp_path_factory, name):
+    try:
+        TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        return
+    folder = tmp_path_factory.mktemp("names")
+    (folder / name).mkdir()
+    assert [path.name for path in folder.glob("[!.]*")] == [name]
+
+
+def test_bad_and_oversized_bodies_get_the_one_error_shape(server):
+    def post(content, path="/v1/studies"):
+        return server.http.post(path, content=content, headers={"Content-Type": "application/json"})
+
+    assert refused(post(b" " * (MAX_BODY_BYTES + 1))) == (413, "too_large")
+    assert refused(post(iter([b" " * MAX_BODY_BYTES, b"{}"]))) == (413, "too_large")
+    assert "not JSON" in post(b"{").json()["detail"]
+    assert refused(post(b"[" * 100_000))[0] in (400, 422)
+    assert refused(post(rb'{"name": "\ud800", "\ud800": 1}')) == (422, "invalid")
+    odd = rb'{"name": "x", "kind": "python", "target": "models/product.py:f", "options": {"c": "\ud800"}}'
+    assert refused(post(odd, "/v1/simulators")) == (422, "invalid")
+    assert "Content-Type" in server.http.post("/v1/studies", data={"name": "x"}).json()["detail"]
+    many = {f"p{k}": (0, 1) for k in range(MAX_PARAMETERS + 1)}
+    assert (
+        f"at most {MAX_PARAMETERS}" in server.http.post("/v1/studies", json=STUDY | {"parameters": many}).text
+    )
+    typo = server.http.post("/v1/studies", json=STUDY | {"budgte": 5})
+    assert typo.json()["detail"] == "budgte: is not a known key"
+    assert refused(server.http.get("/v1/nothing")) == (404, "not_found")
+    assert refused(server.http.put("/v1/studies")) == (405, "method_not_allowed")
+
+
+def test_schemathesis_finds_no_server_error(server, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    server.client.create("fuzzed", "product", STUDY["parameters"], budget=60)
+    server.client.wait("fuzzed")
+    schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
+    checks = [not_a_server_error, response_schema_conformance, status_code_conformance]
+    answers = set()
+
+    def fuzz(operation):
+        modes = st.sampled_from(list(schemathesis.GenerationMode))
+        cases = modes.flatmap(lambda mode: operation.as_strategy(generation_mode=mode))
+
+        @settings(
+            max_examples=int(os.environ.get("FUZZ_EXAMPLES", "8")),
+            derandomize=True,
+            database=None,
+            deadline=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(cases, st.booleans())
+        def run(case, real):
+            if operation.method == "delete":
+                real = False
+            if real and case.path_parameters:
+                case.path_parameters["name"] = "product" if "simulators" in operation.path else "fuzzed"
+            if isinstance(case.body, dict):
+                # Nothing generated is ever run or contacted, and no study runs for long.
+                if operation.path == "/v1/simulators":
+                    case.body |= {"kind": "python", "target": "models/product.py:f", "reference": None}
+                    case.body.pop("sources", None)
+                elif real and operation.path == "/v1/studies":
+                    case.body["simulator"] = "product"
+                elif real and "budget" in case.body:
+                    case.body["budget"] = 60
+            response = case.call(base_url=server.url, headers={"Authorization": f"Bearer {server.token}"})
+            case.validate_response(response, checks=checks)
+            answers.add(response.status_code)
+
+        run()
+
+    for result in schema.get_all_operations():
+        fuzz(result.ok())
+    assert {200, 404, 422} <= answers
+
+
+def test_the_client_loads_neither_fastapi_nor_ray():
+    code = "import sys, hint_adaptive.service.client; print({'fastapi', 'ray', 'uvicorn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
