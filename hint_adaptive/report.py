@@ -1,29 +1,45 @@
 """A study's results at one moment."""
 
 import threading
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from hint_adaptive import exports, wording
 from hint_adaptive.analysis import Ranking, estimate
 from hint_adaptive.analysis.confinement import failure_groups
 from hint_adaptive.errors import SpecError
 from hint_adaptive.evidence import Evidence
+from hint_adaptive.files import FilePath, write_text
 from hint_adaptive.findings import FailureGroup, Interaction, Order, PairMap, Rankings
+from hint_adaptive.plots.table import as_html
 from hint_adaptive.spec import Study
 from hint_adaptive.terminal import as_text
 from hint_adaptive.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from hint_adaptive.plots.style import Figure
+
+_SUMMARISED = 12
+"""Printing a report analyses this many outputs at most."""
 
 
 class Report:
     """It never changes. Each output is analysed when it is first asked about, from any thread."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, store: Path | None = None) -> None:
         self.evidence = evidence
+        self.store = store and store.absolute()
+        """Where the study is kept, if it is."""
         self._rankings: dict[str, Ranking] = {}
         self._documents: dict[tuple[str, str], Rankings] = {}
         self._lock = threading.RLock()
 
-    def __reduce__(self) -> tuple[type["Report"], tuple[Evidence]]:
-        return Report, (self.evidence,)
+    def __reduce__(self) -> tuple[type["Report"], tuple[Evidence, Path | None]]:
+        return Report, (self.evidence, self.store)
 
     @property
     def study(self) -> Study:
@@ -119,5 +135,75 @@ class Report:
             about=found.differences.output.about if found.differences.output else None,
         )
 
+    def plot_map(
+        self, first: str, second: str, output: str | None = None, *, signed: bool = True, points: bool = True
+    ) -> "Figure":
+        """A pair's map, as a Matplotlib figure: `.savefig("map.pdf")`, or `.svg` or `.png`.
+
+        `signed=False` colours it by magnitude; `points=False` leaves out the sampled and the failed points.
+        """
+        from hint_adaptive.plots import pair_map
+
+        return pair_map.figure(self, first, second, output, signed, points)
+
+    def plot_peak(self, first: str, second: str, output: str | None = None) -> "Figure":
+        """The four outputs of a pair's strongest stencil, and their traces, beside the additive prediction."""
+        from hint_adaptive.plots import peak
+
+        return peak.figure(self, first, second, output)
+
+    def plot_matrix(self, output: str | None = None) -> "Figure":
+        """Every pair, coloured by its global score."""
+        from hint_adaptive.plots import matrix
+
+        return matrix.figure(self, output)
+
+    def plot_ranking(self, by: Order = "local", output: str | None = None, *, rows: int = 15) -> "Figure":
+        """The leading pairs' scores, with their intervals."""
+        from hint_adaptive.plots import ranking
+
+        return ranking.figure(self.document(by, output), rows)
+
+    def rankings_frame(self, by: Order = "local", output: str | None = None) -> "DataFrame":
+        """A row for each pair, best first."""
+        return exports.as_frame(exports.ranking_table(self.document(by, output)))
+
+    def evaluations_frame(self) -> "DataFrame":
+        """A row for each evaluation: its parameters, its outputs, and why it failed if it did."""
+        return exports.as_frame(exports.evaluation_table(self.evidence))
+
+    def rankings_csv(self, by: Order = "local", output: str | None = None) -> Iterator[str]:
+        """The text of `save_rankings`, in pieces."""
+        return exports.as_csv(exports.ranking_table(self.document(by, output)))
+
+    def evaluations_csv(self) -> Iterator[str]:
+        """The text of `save_evaluations`, in pieces."""
+        return exports.as_csv(exports.evaluation_table(self.evidence))
+
+    def save_rankings(self, path: FilePath, by: Order = "local", output: str | None = None) -> None:
+        """Writes `rankings_frame` as CSV. Text that a spreadsheet would run gets an apostrophe in front."""
+        write_text(path, self.rankings_csv(by, output))
+
+    def save_evaluations(self, path: FilePath) -> None:
+        """Writes `evaluations_frame` as CSV, without holding it all in memory."""
+        write_text(path, self.evaluations_csv())
+
+    def save_html(self, path: FilePath, outputs: Sequence[str] = (), pairs: int | None = None) -> None:
+        """Writes the web page's views as one file that needs nothing else.
+
+        By default it holds as many outputs and pairs' maps, best first, as keep it small enough to send.
+        """
+        from hint_adaptive.service.page import standalone
+
+        write_text(path, [standalone.html(self, outputs, pairs)])
+
+    def _other_outputs(self) -> list[str]:
+        others, rest = self.outputs[1:_SUMMARISED], self.outputs[_SUMMARISED:]
+        lines = [wording.elsewhere(self.document("local", name)) for name in others]
+        return [*lines, f"More outputs: {', '.join(rest)}."] if rest else lines
+
+    def _repr_html_(self) -> str:
+        return as_html(self.document(), self._other_outputs())
+
     def __repr__(self) -> str:
-        return as_text(self.document())
+        return "\n".join([as_text(self.document()), *self._other_outputs()])

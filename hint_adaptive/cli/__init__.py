@@ -11,6 +11,7 @@ _COMMANDS = {
     "init": "init:command",
     "check": "check:command",
     "run": "run:command",
+    "report": "report:command",
     "explain": "explain:command",
     "serve": "serve:command",
 }

@@ -16,6 +16,7 @@ from hint_adaptive.errors import HintError, SpecError
 from hint_adaptive.service import managing, metrics, reading
 from hint_adaptive.service.access import Guard, problem, refusal
 from hint_adaptive.service.documents import Problem, Role
+from hint_adaptive.service.page import routes as page
 from hint_adaptive.service.registry import Registry
 from hint_adaptive.spec import describe
 
@@ -63,6 +64,8 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
 
     for router in (reading.router, managing.router):
         app.include_router(router, **_V1)
+    app.include_router(page.router, **_V1)
+    app.include_router(page.site)
     return app
 
 

@@ -1,0 +1,50 @@
+"""`hint-adaptive report`"""
+
+from pathlib import Path
+from typing import Literal
+
+import click
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+@click.command("report")
+@click.argument("store", metavar="PATH", type=click.Path(path_type=Path))
+@click.option("--html", type=_FILE, help="Write the ranking and the maps as one self-contained page.")
+@click.option("--rankings-csv", type=_FILE, help="Write a row for each pair.")
+@click.option("--evaluations-csv", type=_FILE, help="Write a row for each evaluation.")
+@click.option(
+    "--by", type=click.Choice(["local", "global"]), default="local", help="The order of the table or the CSV."
+)
+@click.option("--output", "outputs", multiple=True, help="An output to show; may be repeated.")
+@click.option("--pairs", type=click.IntRange(min=0), help="How many pairs' maps the page holds.")
+def command(
+    store: Path,
+    html: Path | None,
+    rankings_csv: Path | None,
+    evaluations_csv: Path | None,
+    by: Literal["local", "global"],
+    outputs: tuple[str, ...],
+    pairs: int | None,
+) -> None:
+    """Show a stored study, or write it as HTML or CSV."""
+    from rich.console import Console
+
+    from hint_adaptive import api, exports, files, terminal
+
+    targets = [path for path in (html, rankings_csv, evaluations_csv) if path]
+    if len({path.resolve() for path in (store, *targets)}) <= len(targets):
+        raise click.UsageError("the store and each file to write need different paths")
+    report = api.load(store)
+    documents = [report.document(by, name) for name in outputs or (None,)]
+    if html:
+        report.save_html(html, outputs, pairs)
+    if rankings_csv:
+        tables = (part for document in documents for part in exports.ranking_table(document))
+        files.write_text(rankings_csv, exports.as_csv(tables))
+    if evaluations_csv:
+        report.save_evaluations(evaluations_csv)
+    for path in targets:
+        click.echo(f"Wrote {path}", err=True)
+    for document in () if targets else documents:
+        Console().print(terminal.summary(document), "")

@@ -1,0 +1,105 @@
+"""Rankings and raw evaluations as tables: CSV text in chunks, or data frames."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hint_adaptive.evidence import Evidence
+from hint_adaptive.findings import Rankings, in_words
+from hint_adaptive.records import RETRIED, Columns, Role
+
+if TYPE_CHECKING:
+    import pandas
+
+_CHUNK_CELLS = 200_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_ROLES = np.array([role.name.lower() for role in sorted(Role)], object)
+
+
+def ranking_table(document: Rankings) -> Iterator[Columns]:
+    """One row for each pair, best first."""
+    rows = [
+        {
+            "rank": rank,
+            "first": entry.pair[0],
+            "second": entry.pair[1],
+            "output": document.output,
+            "verdict": entry.verdict,
+            "effect": entry.effect or "",
+            "local_score": entry.local_score,
+            "local_low": entry.local_interval[0],
+            "local_high": entry.local_interval[1],
+            "global_score": entry.global_score,
+            "global_low": entry.global_interval[0],
+            "global_high": np.nan if entry.global_interval[1] is None else entry.global_interval[1],
+            "peak_derivative": entry.peak.derivative if entry.peak else np.nan,
+            "regions": "; ".join(in_words(region.bounds) for region in entry.regions),
+        }
+        for rank, entry in enumerate(document.interactions, 1)
+    ]
+    yield {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def evaluation_table(evidence: Evidence) -> Iterator[Columns]:
+    """One row for each evaluation, in the order they were planned. A retried run has a row for each try."""
+    tries = Counter(failure.run for failure in evidence.failures)
+    answered = evidence.finished.copy()
+    answered[[run for run, kind, _ in evidence.failures if kind not in RETRIED or tries[run] > 1]] = False
+    failed = np.array([failure.run for failure in evidence.failures], np.int64)
+    runs = np.concatenate([failed, np.flatnonzero(answered)])
+    causes = np.array([f"{kind}: {message}" for _, kind, message in evidence.failures] + [""], object)
+    outputs = {name: each.values if each.raw is None else each.raw for name, each in evidence.outputs.items()}
+    order = np.argsort(runs, kind="stable")
+    size = max(_CHUNK_CELLS // (evidence.space.size + len(evidence.outputs)), 2000)
+    for start in range(0, max(len(runs), 1), size):
+        part = order[start : start + size]
+        job = evidence.job(runs[part])
+        columns = dict(job.inputs)
+        for name, values in (
+            *((name, np.where(part < len(failed), np.nan, raw[job.runs])) for name, raw in outputs.items()),
+            ("failure", causes[np.minimum(part, len(failed))]),
+            ("seed", job.seeds),
+            ("role", _ROLES[evidence.rows.role[job.runs // evidence.study.copies]]),
+            ("run", job.runs),
+        ):
+            while name in columns:
+                name += "_"
+            columns[name] = values
+        yield columns
+
+
+def _cell(value: Any) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str):
+        return "'" + value if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return repr(value) if value == value else ""
+
+
+def _cells(column: NDArray[Any]) -> Iterable[str]:
+    if column.dtype == object:
+        return map(_cell, column.tolist())
+    # Stencils share most of their values, and writing a float is the main cost.
+    distinct, places = np.unique(column, return_inverse=True)
+    cells: list[str] = np.array([*map(_cell, distinct.tolist())], object)[places].tolist()
+    return cells
+
+
+def as_csv(table: Iterable[Columns]) -> Iterator[str]:
+    for index, columns in enumerate(table):
+        text = io.StringIO()
+        writer = csv.writer(text)
+        if index == 0:
+            writer.writerow(map(_cell, columns))
+        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+        yield text.getvalue()
+
+
+def as_frame(table: Iterable[Columns]) -> "pandas.DataFrame":
+    import pandas
+
+    return pandas.concat(map(pandas.DataFrame, table), ignore_index=True)

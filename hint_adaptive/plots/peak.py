@@ -1,0 +1,108 @@
+"""The strongest stencil's four outputs, beside what adding the two effects predicts."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from hint_adaptive.errors import SpecError
+from hint_adaptive.evidence import Evidence
+from hint_adaptive.findings import Peak
+from hint_adaptive.plots.style import INK, MUTED, ORANGE, PURPLE, TEAL, Figure, new_figure, short, styled
+from hint_adaptive.records import Floats
+
+if TYPE_CHECKING:
+    from hint_adaptive.report import Report
+
+_COLOURS = (MUTED, ORANGE, TEAL, INK, PURPLE)
+_MOST_COPIES = 50
+_VISIBLE = 0.08
+
+
+@styled()
+def figure(report: "Report", first: str, second: str, output: str | None) -> Figure:
+    entry, name = report.interaction(first, second, output), report.output_name(output)
+    if entry.peak is None:
+        raise SpecError(f"{first} × {second} has no peak: none of its stencils rose above the noise")
+    expected = "product" if report.study.prior == "multiply" else "sum"
+    labels = [
+        "neither",
+        *(f"{short(each, 16)} alone" for each in entry.pair),
+        f"predicted {expected}",
+        "both",
+    ]
+    trace = report.evidence.outputs[name].trace
+    traces = _traces(report.evidence, trace, entry.peak) if trace else None
+    if trace is None or traces is None:
+        drawing = new_figure(5.8, 2.5)
+        bars = drawing.add_subplot()
+    else:
+        drawing = new_figure(5.8, 5.0)
+        upper, lower = drawing.subfigures(2, 1, squeeze=False)[:, 0]
+        bars = upper.add_subplot()
+        _draw_traces(lower.add_subplot(121), lower.add_subplot(122), report.evidence, trace, traces)
+    _draw_bars(bars, entry.peak, labels, name)
+    return drawing
+
+
+def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
+    """Bars start at the first output, since a small step changes it by little. They are the traces' key too."""
+    values = np.insert(peak.outputs, 3, peak.additive)
+    changes = values - values[0]
+    bars = plot.barh(range(5), changes, 0.62, color=_COLOURS)
+    bars[3].set(facecolor="none", edgecolor=INK, linestyle=(0, (3, 2)), linewidth=1)
+    plot.bar_label(bars, ["", *(f"{change:+.4g}" for change in changes[1:])], padding=4, size=9.5)
+    plot.axvline(0, color=MUTED, linewidth=1.5)
+    plot.set_yticks(range(5), labels, color=INK, size=10)
+    for label in plot.get_yticklabels()[3:]:
+        label.set_fontweight("bold")
+    reach = float(np.ptp(changes)) or 1.0
+    room = [0.38 * reach if side.any() else 0.03 * reach for side in (changes < 0, changes >= 0)]
+    plot.set(xlim=(changes.min() - room[0], changes.max() + room[1]), ylim=(4.6, -0.6))
+    plot.set_xlabel(f"change in {short(output)}")
+    plot.set_title(f"At the peak, {changes[4] - changes[3]:+.3g} from the prediction")
+    plot.xaxis.set_major_locator(ticker.MaxNLocator(5))
+    plot.tick_params(axis="y", length=0)
+    plot.spines[["top", "right", "left"]].set_visible(False)
+    digits = int(np.clip(np.log10(np.abs(values).max() / reach + 1) + 4, 4, 12))
+    outputs = plot.secondary_yaxis("right")
+    outputs.set_ticks(range(5), [f"{value:.{digits}g}" for value in values])
+    outputs.tick_params(length=0)
+    outputs.spines[:].set_visible(False)
+
+
+def _traces(evidence: Evidence, name: str, peak: Peak) -> Floats | None:
+    """(5, samples), in the order of the bars; each is the mean over its row's repeats."""
+    copies, means = evidence.study.copies, []
+    for row in peak.rows:
+        runs = range(row * copies, row * copies + min(copies, _MOST_COPIES))
+        found = [trace for run in runs if (trace := evidence.trace(name, run)) is not None]
+        if not found:
+            return None
+        means.append(np.mean(found, axis=0))
+    start, one, other, both = means
+    with np.errstate(divide="ignore", invalid="ignore"):
+        predicted = one * other / start if evidence.study.prior == "multiply" else one + other - start
+    return np.array([start, one, other, predicted, both])
+
+
+def _draw_traces(whole: Axes, gap: Axes, evidence: Evidence, name: str, traces: Floats) -> None:
+    grid, changes = evidence.trace.grids[name], traces - traces[0]
+    # After a small step the five traces lie on top of each other, so only their changes tell them apart.
+    sizes = [np.ptp(np.ma.masked_invalid(each)) for each in (changes, traces)]
+    apart = bool(sizes[0] > _VISIBLE * sizes[1])
+    for k in (0, 1, 2, 4, 3):
+        look: dict[str, Any] = {"linestyle": (0, (3, 2))} if k == 3 else {}
+        line = (traces if apart else changes)[k]
+        whole.plot(grid.times, line, color=_COLOURS[k], linewidth=2 if k == 4 else 1.1, **look)
+    whole.set_title(short(name) if apart else f"Change in {short(name, 14)}")
+    departure = traces[4] - traces[3]
+    gap.plot(grid.times, departure, color=PURPLE, linewidth=1.1)
+    gap.fill_between(grid.times, departure, color=PURPLE, alpha=0.15, linewidth=0, rasterized=True)
+    gap.set_title("Both, less the prediction")
+    for plot in (whole, gap):
+        plot.set_xlabel("time" if grid.timed else "sample")
+        plot.locator_params(nbins=4)
+        plot.margins(x=0)
+        plot.spines[["top", "right"]].set_visible(False)

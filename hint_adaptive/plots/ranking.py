@@ -1,0 +1,50 @@
+"""The leading pairs' two scores, with their intervals."""
+
+from typing import TYPE_CHECKING
+
+from matplotlib import ticker
+from matplotlib.lines import Line2D
+
+from hint_adaptive.findings import Rankings
+from hint_adaptive.plots.style import EFFECT_COLOURS, FAINT, INK, MUTED, Figure, new_figure, short, styled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MARKERS = {"synergy": "^", "antagonism": "v", "mixed": "o", None: "o"}
+
+
+@styled()
+def figure(document: Rankings, rows: int) -> Figure:
+    entries = [entry for entry in document.interactions if entry.verdict != "not_seen"][:rows]
+    drawing = new_figure(6.4, 1.5 + 0.26 * max(len(entries), 2))
+    plots: list[Axes] = drawing.subplots(1, 2, sharey=True)
+    for row, entry in enumerate(entries):
+        colour = EFFECT_COLOURS[entry.effect]
+        fill = colour if entry.verdict == "confirmed" else "white"
+        scores = (entry.local_score, *entry.local_interval), (entry.global_score, *entry.global_interval)
+        for plot, (score, low, high) in zip(plots, scores, strict=True):
+            plot.plot([low, high or score], [row, row], color=colour, alpha=0.35, linewidth=3)
+            plot.plot(score, row, _MARKERS[entry.effect], color=colour, mfc=fill, clip_on=False, zorder=3)
+    names = [" × ".join(short(name, 18) for name in entry.pair) for entry in entries]
+    plots[0].set_yticks(range(len(entries)), names, color=INK)
+    plots[0].set_ylim(max(len(entries), 1) - 0.4, -0.6)
+    plots[0].set_title(
+        f"{'Leading pairs' if entries else 'No interaction seen'} for {short(document.output)}"
+    )
+    for plot, label in zip(plots, ("local score (% of each range)", "global score"), strict=True):
+        plot.set_xlabel(label)
+        plot.set_xlim(left=0)
+        plot.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=plot is plots[0]))
+        plot.grid(axis="y", color=FAINT)
+        plot.tick_params(axis="y", length=0, pad=8)
+        plot.spines[["top", "right", "left"]].set_visible(False)
+    key = [
+        Line2D([], [], linestyle="", marker=_MARKERS[effect], color=EFFECT_COLOURS[effect], label=effect)
+        for effect in dict.fromkeys(entry.effect for entry in entries)
+    ]
+    if any(entry.verdict == "undecided" for entry in entries):
+        key.append(Line2D([], [], linestyle="", marker="o", color=MUTED, mfc="white", label="undecided"))
+    if key:
+        drawing.legend(handles=key, loc="outside lower center", ncols=len(key))
+    return drawing

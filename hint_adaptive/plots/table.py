@@ -1,0 +1,43 @@
+"""The ranking as a notebook shows it. It sets no colours, so it suits light and dark themes."""
+
+from html import escape
+
+from hint_adaptive import wording
+from hint_adaptive.findings import Rankings
+
+_ROWS = 15
+_HEADINGS = ("Pair", "Verdict", "Effect", "Local", "Global (95%)", "Where")
+
+
+def _row(tag: str, cells: tuple[str, ...]) -> str:
+    return f"<tr>{''.join(f'<{tag} style=text-align:left>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def as_html(document: Rankings, other_outputs: list[str]) -> str:
+    rows = [
+        (
+            wording.pair_name(entry),
+            entry.verdict,
+            entry.effect or "",
+            str(entry.local_score),
+            f"{wording.number(entry.global_score)} ({wording.interval(*entry.global_interval)})",
+            "; ".join(wording.where(entry, 2)),
+        )
+        for entry in document.interactions
+        if entry.verdict != "not_seen"
+    ][:_ROWS]
+    notes = [
+        document.about,
+        *wording.left_out(document, _ROWS),
+        *wording.notes(document),
+        *other_outputs,
+        wording.LEGEND if rows else None,
+    ]
+    title = f"Output {document.output}: {document.evaluations:,} evaluations, {document.failures:,} failed"
+    table = f"<thead>{_row('th', _HEADINGS)}</thead><tbody>{''.join(_row('td', row) for row in rows)}</tbody>"
+    # The classes keep MathJax from reading dollar signs in names.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>'
+        + (f"<table>{table}</table>" if rows else "")
+        + f"<p><small>{'<br>'.join(escape(note) for note in notes if note)}</small></p></div>"
+    )

@@ -1,0 +1,1 @@
+"""The web page, and the report that holds the same views in one file."""

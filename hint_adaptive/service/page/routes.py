@@ -1,0 +1,103 @@
+"""The page, the views that it asks for, and the downloads that it offers."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Annotated, Any, Literal
+from weakref import WeakKeyDictionary, proxy
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+
+from hint_adaptive.report import Report
+from hint_adaptive.service.access import TheStudy
+from hint_adaptive.service.page import files, views
+from hint_adaptive.service.reading import By, Output
+from hint_adaptive.spec import Frozen
+
+site = APIRouter(include_in_schema=False)
+router = APIRouter(prefix="/v1/studies/{name}")
+
+_KEPT_VIEWS = 32
+_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
+_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+_kept: WeakKeyDictionary[Report, Callable[..., str]] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def _make(report: Report, view: Callable[..., Frozen], *arguments: str | None) -> str:
+    return view(report, *arguments).model_dump_json()
+
+
+def _view(report: Report, view: Callable[..., Frozen], *arguments: str | None) -> Response:
+    """A report never changes, so its views are kept for as long as it lives."""
+    with _lock:
+        if report not in _kept:
+            _kept[report] = lru_cache(_KEPT_VIEWS)(partial(_make, proxy(report)))
+        make = _kept[report]
+    return Response(make(view, *arguments), media_type="application/json")
+
+
+@site.get("/")
+def get_page() -> Response:
+    page = files.page("live", "hint-adaptive")
+    headers = {
+        "Content-Security-Policy": f"{page.policy}; frame-ancestors 'none'",
+        "Cache-Control": "no-cache",
+    }
+    return HTMLResponse(page.html, headers=headers)
+
+
+@router.get("/views/ranking", response_model=views.RankingView, include_in_schema=False)
+def view_ranking(study: TheStudy, output: Output = None) -> Response:
+    return _view(study.report(), views.ranking, output or None)
+
+
+@router.get("/views/matrix", response_model=views.Picture, include_in_schema=False)
+def view_matrix(study: TheStudy, output: Output = None) -> Response:
+    return _view(study.report(), views.matrix, output or None)
+
+
+@router.get("/views/pair", response_model=views.PairView, include_in_schema=False)
+def view_pair(study: TheStudy, first: str, second: str, output: Output = None) -> Response:
+    return _view(study.report(), views.pair, first, second, output or None)
+
+
+@router.get(
+    "/figure",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in _MEDIA_TYPES.values()}}},
+)
+def get_figure(
+    study: TheStudy,
+    kind: views.Kind,
+    format: Literal["png", "svg", "pdf"] = "png",
+    first: Annotated[str, Query(description="With `second`, the pair of a map or a peak.")] = "",
+    second: str = "",
+    output: Output = None,
+) -> Response:
+    """A figure for a paper."""
+    drawing = views.figure(study.report(), kind, first, second, output or None)
+    return Response(drawing.as_bytes(format), media_type=_MEDIA_TYPES[format])
+
+
+@router.get("/rankings.csv", response_class=StreamingResponse, responses=_CSV)
+def export_rankings(study: TheStudy, by: By = "local", output: Output = None) -> Response:
+    """A row for each pair, best first."""
+    return StreamingResponse(
+        study.report().rankings_csv(by or "local", output or None), media_type="text/csv"
+    )
+
+
+@router.get("/evaluations.csv", response_class=StreamingResponse, responses=_CSV)
+def export_evaluations(study: TheStudy) -> Response:
+    """A row for each evaluation in the latest report."""
+    return StreamingResponse(study.report().evaluations_csv(), media_type="text/csv")
+
+
+@router.get("/report.html", response_class=HTMLResponse)
+def export_report(study: TheStudy) -> Response:
+    """The page's views of the study as one self-contained file."""
+    from hint_adaptive.service.page import standalone
+
+    return HTMLResponse(standalone.html(study.report()), headers={"Content-Disposition": "attachment"})

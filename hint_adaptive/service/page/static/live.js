@@ -1,0 +1,253 @@
+// The live page. It asks again and again and keeps no connection, so a restart of the service is only a gap.
+
+const STATUS_MS = 700;
+const VIEWS_MS = 300;
+const REST = 3; // Drawing takes the service's time from the study, so rest this many times as long.
+
+class Refusal extends Error {}
+
+// Addresses are relative, so the page also works under a proxy's prefix.
+async function call(path, method = "GET", body = undefined) {
+  const headers = { Authorization: `Bearer ${sessionStorage.token}`, "Content-Type": "application/json" };
+  const response = await fetch(`v1/${path}`, { method, headers, body: JSON.stringify(body), cache: "no-store" });
+  if (response.ok) return response;
+  const { detail } = await response.json();
+  if (response.status === 401) signOut("That token is not this service's.");
+  throw new Refusal(detail);
+}
+
+const get = async (path) => (await call(path)).json();
+const studyPath = (rest = "", keys = {}) => `studies/${encodeURIComponent(place().study)}${rest}?${query(keys)}`;
+const reason = (error) => (error instanceof Refusal ? error.message : "The service is not answering.");
+
+// Repeats `task`, which may return how long to wait. `restart` drops what is under way and begins at once.
+function poller(task, pause, onError) {
+  let latest, timer;
+  async function restart() {
+    clearTimeout(timer);
+    const turn = (latest = {});
+    let wait;
+    try {
+      const show = (changes) => turn === latest && update(changes);
+      if (sessionStorage.token && !document.hidden) wait = await task(show);
+    } catch (error) {
+      if (turn === latest) wait = onError(error);
+    }
+    if (turn === latest) timer = setTimeout(restart, wait ?? pause);
+  }
+  return restart;
+}
+
+const pollStatus = poller(async (show) => {
+  const service = state.service ?? (await get("service"));
+  if (place().study) return void show({ service, status: await get(studyPath()), trouble: null });
+  const [studies, simulators] = await Promise.all([get("studies"), get("simulators")]);
+  show({ service, studies, simulators, trouble: null });
+}, STATUS_MS, (error) => {
+  update({ service: null, trouble: reason(error) + (error instanceof Refusal ? "" : " Trying again…") });
+  return 2 * STATUS_MS;
+});
+
+// Each view notes which results it shows, and is asked for again only when there are newer ones.
+const pollViews = poller(async (show) => {
+  const { study, output } = place();
+  if (!study) return;
+  const started = performance.now();
+  const [path, status] = [(rest, keys) => studyPath(rest, { output, ...keys }), state.status];
+  let { ranking } = state;
+  if (!ranking || ranking.asked !== output || (status && status.evaluations !== ranking.evaluations)) {
+    ranking = { ...(await get(path("/views/ranking"))), asked: output };
+    show({ ranking });
+  }
+  if (study !== place().study) return;
+  const edition = `${ranking.output} ${ranking.evaluations}`;
+  const chosen = chosenPair(ranking);
+  const keys = chosen && { first: chosen[0], second: chosen[1] };
+  const paths = [path("/views/pair", keys), path("/views/matrix"), path("/explanation", keys)];
+  if (chosen && (state.pair?.edition !== edition || !samePair(state.pair.pair, chosen))) {
+    show({ pair: { ...(await get(paths[0])), edition } });
+  }
+  if (state.matrix?.edition !== edition) show({ matrix: { ...(await get(paths[1])), edition } });
+  // An explanation costs the most, so while a study runs it waits for half as many results again.
+  const explained = state.explanation?.path === paths[2] ? state.explanation.evaluations : 0;
+  const due = ranking.evaluations > explained * (status?.state === "running" ? 1.5 : 1);
+  const seen = ranking.rows.some((row) => samePair(row.pair, chosen));
+  if (seen && due) {
+    const { text } = await get(paths[2]);
+    show({ explanation: { text, path: paths[2], pair: chosen, evaluations: ranking.evaluations } });
+  }
+  if (state.viewTrouble) show({ viewTrouble: null });
+  return Math.max(VIEWS_MS, REST * (performance.now() - started));
+}, VIEWS_MS, (error) => {
+  update({ viewTrouble: error instanceof Refusal ? error.message : null });
+  return 2 * STATUS_MS;
+});
+
+async function act(notice, action) {
+  update({ notice, refusal: null });
+  try {
+    await action();
+  } catch (error) {
+    update({ refusal: reason(error) });
+  }
+  update({ notice: null });
+  pollStatus();
+}
+
+const steer = (rest, method, body) => act(null, () => call(studyPath(rest), method, body));
+
+const download = (label, name, rest, keys, props) =>
+  button(label, () => {
+    const [file, path] = [`${place().study}-${name}`, studyPath(rest, keys)];
+    act(`Preparing ${file}…`, async () => saveAs(file, await (await call(path)).blob()));
+  }, { class: "quiet", ...props });
+
+async function focusOn(focused) {
+  const { pair, ranges } = focused;
+  const box = Object.fromEntries(pair.map((name, k) => [name, ranges[k]]));
+  // The leader may change, and the map that was drawn on should stay.
+  history.replaceState(null, "", link({ first: pair[0], second: pair[1] }));
+  try {
+    await call(studyPath("/focus"), "POST", { pair, box });
+    update({ focused });
+  } catch (error) {
+    update({ focused: { pair, refusal: reason(error) } });
+  }
+}
+
+function focusNote(pair, status) {
+  const { words, refusal } = samePair(state.focused?.pair, pair?.pair) ? state.focused : {};
+  const sent = `Asked for a round of evaluations in ${words}${status.state === "paused" ? "; it starts on Resume" : ""}.`;
+  const invitation = status.state === "finished" ? "Raise the budget, then drag" : "Drag";
+  return h("p", { id: "focus-note", role: "status", class: refusal ? "banner bad" : words ? "banner" : "hint" },
+    refusal ?? (words ? sent : `${invitation} a box on the map to sample there. By keyboard: Enter, arrows, Enter.`));
+}
+
+function controls({ state: now, budget }) {
+  function onsubmit(event) {
+    event.preventDefault();
+    const { value } = event.target.elements.budget;
+    steer("", "PATCH", { budget: value === "" ? null : Number(value) });
+  }
+  const [label, rest] = now === "running" ? ["Pause", "/pause"] : [now === "failed" ? "Try again" : "Resume", "/resume"];
+  return h("form", { class: "controls", onsubmit },
+    h("label", {}, "Budget ", h("input", { name: "budget", type: "number", min: 1, value: budget, placeholder: "no end" })),
+    h("button", {}, "Set"),
+    now !== "finished" && button(label, () => steer(rest, "POST"), { class: "primary" }));
+}
+
+const progress = ({ evaluations, budget, state: now }) =>
+  budget && h("progress", { class: now, max: budget, value: evaluations, "aria-label": "Budget spent" });
+
+function studyPage() {
+  const { status, ranking, matrix, explanation } = state;
+  if (!status) return !state.trouble && h("p", { class: "empty" }, "Loading…");
+  const operator = state.service?.role === "operator";
+  const { output, by } = place();
+  const chosen = chosenPair(ranking);
+  const pair = samePair(state.pair?.pair, chosen) ? state.pair : null;
+  const saving = (kind) => ["png", "svg", "pdf"].map((format) =>
+    download(format.toUpperCase(), `${kind}.${format}`, "/figure", { kind, format, output, first: chosen?.[0], second: chosen?.[1] },
+      { "aria-label": `Save the ${kind} as ${format.toUpperCase()}` }));
+  const nothing = ranking && !ranking.outputs.length;
+  return [
+    h("div", { class: "heading" },
+      h("div", {}, h("h1", {}, status.name, " ", badge(status.state)),
+        hint(`${count(Object.keys(status.parameters).length)} parameters of ${status.simulator ?? "an unknown simulator"} `,
+          download("Report (HTML)", "report.html", "/report.html"),
+          download("Evaluations (CSV)", "evaluations.csv", "/evaluations.csv"))),
+      operator && controls(status)),
+    h("div", {}, status.message && h("p", { class: `banner ${status.state === "failed" ? "bad" : ""}` }, status.message)),
+    h("div", {}, stats(status, ranking), progress(status)),
+    !ranking || nothing
+      ? h("p", { class: "empty card" }, state.viewTrouble ?? (nothing ? "No evaluation has given an output yet." : "Loading the results…"))
+      : studyViews({
+        ranking, matrix, pair, saving,
+        outputs: ranking.outputs,
+        explanation: samePair(explanation?.pair, chosen) && explanation.text,
+        missing: state.viewTrouble ?? (chosen ? "Drawing…" : "Pick a pair in the matrix to see where it was sampled."),
+        rankingTools: download("CSV", "rankings.csv", "/rankings.csv", { by, output }, { "aria-label": "Save the ranking as CSV" }),
+        focusOn: operator && focusOn,
+        focusNote: operator && focusNote(pair, status),
+      }),
+  ];
+}
+
+function homePage() {
+  const { studies, simulators } = state;
+  if (!studies) return !state.trouble && h("p", { class: "empty" }, "Loading…");
+  const studyLink = (name) => h("a", { href: `#${query({ study: name })}` }, name);
+  const none = (text, command) => h("div", { class: "empty" }, h("p", {}, text), h("code", {}, command));
+  const studyRow = (study) => h("tr", {},
+    h("td", {}, studyLink(study.name), h("div", {}, badge(study.state))),
+    h("td", {}, count(study.evaluations), h("small", {}, study.budget && ` of ${count(study.budget)}`,
+      study.failures > 0 && `, ${count(study.failures)} failed`), progress(study)),
+    h("td", {}, study.state === "failed" ? h("small", { class: "clipped" }, study.message) : study.leaders.map(pairName).join(", ") || "–"));
+  const simulatorRow = ({ name, kind, studies: names }) =>
+    h("tr", {}, h("td", {}, h("b", {}, name)), h("td", {}, kind), h("td", {}, names.map((each) => [studyLink(each), " "])));
+  return h("div", { class: "column" },
+    h("h1", {}, "Where parameters interact"),
+    card("studies", "Studies", null, studies.length
+      ? h("table", {}, headings("Study", "Evaluations", "Leading pairs"), h("tbody", {}, studies.map(studyRow)))
+      : none("No studies yet. Submit one, and it appears here.", "hint-adaptive submit study.toml")),
+    card("simulators", "Simulators", null, simulators.length
+      ? h("table", {}, headings("Simulator", "Kind", "Studies"), h("tbody", {}, simulators.map(simulatorRow)))
+      : none("No simulators yet. Submitting a study attaches its simulator, and so does:", "hint-adaptive attach NAME model.py:simulate")));
+}
+
+function signInPage() {
+  function onsubmit(event) {
+    event.preventDefault();
+    const typed = event.target.elements.token.value.trim();
+    signIn(typed.includes("#token=") ? new URLSearchParams(typed.split("#")[1]).get("token") : typed);
+    navigate();
+  }
+  return card("sign-in", "Sign in", null,
+    h("p", {}, "Open the link that ", h("code", {}, "hint-adaptive link"), " prints, or paste it or a token here."),
+    h("form", { class: "controls", onsubmit },
+      h("label", {}, "Token ", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
+      h("button", { class: "primary" }, "Sign in")),
+    state.denied && h("p", { class: "banner bad", role: "alert" }, state.denied));
+}
+
+function signIn(token) {
+  if (!/^[ -~]+$/.test(token)) return signOut("That is not a token.");
+  sessionStorage.token = token;
+  Object.assign(state, { service: null, trouble: null });
+}
+
+function signOut(denied) {
+  sessionStorage.removeItem("token");
+  update({ denied, service: null, status: null, studies: null });
+}
+
+function app() {
+  const { service, trouble, refusal, notice } = state;
+  const signedIn = Boolean(sessionStorage.token);
+  const alert = signedIn && (trouble ?? refusal);
+  return h("div", {},
+    masthead(h("nav", {}, h("a", { class: "brand", href: "#" }, "hint-adaptive"), place().study && h("a", { href: "#" }, "All studies")),
+      service && [service.role === "operator" ? "Operator " : "Read only ", button("Sign out", () => signOut(), { class: "quiet" })]),
+    h("div", { class: "toasts", role: "status" },
+      alert && h("p", { class: "banner bad" }, alert, " ", !trouble && button("Dismiss", () => update({ refusal: null }))),
+      notice && h("p", { class: "banner" }, notice)),
+    h("main", {}, !signedIn ? signInPage() : place().study ? studyPage() : homePage()));
+}
+
+function navigate() {
+  const { token, study, output } = place();
+  if (token) {
+    signIn(token);
+    history.replaceState(null, "", link({ token: null }));
+  }
+  const otherStudy = study !== state.study;
+  if (otherStudy) Object.assign(state, { status: null, ranking: null, focused: null, filter: "", rows: undefined, trouble: null });
+  if (otherStudy || output !== state.output) Object.assign(state, { matrix: null, pair: null, explanation: null });
+  document.title = study ? `${study} · hint-adaptive` : "hint-adaptive";
+  update({ study, output, refusal: null, viewTrouble: null });
+  pollStatus();
+  pollViews();
+}
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,73 @@
+"""Findings in words, the same wherever they are shown."""
+
+from hint_adaptive.findings import CELLS, Interaction, Rankings, in_words
+
+LEGEND = (
+    "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size of the "
+    "mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the sum of the two "
+    "effects; antagonism: less; mixed: each in places."
+)
+
+
+def number(value: float) -> str:
+    """Three digits, with an exponent only where it saves room."""
+    rounded = float(f"{value:.3g}")
+    text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e6 else f"{rounded:g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def interval(low: float, high: float | None) -> str:
+    return "too little evidence" if high is None else f"{number(low)} to {number(high)}"
+
+
+def pair_name(entry: Interaction) -> str:
+    return " × ".join(entry.pair)
+
+
+def where(entry: Interaction, most: int) -> list[str]:
+    """A line for each of the strongest regions."""
+    if entry.regions and entry.local_score in (0, CELLS):
+        return ["spread over the box"]
+    more = len(entry.regions) - most
+    return [in_words(region.bounds) for region in entry.regions[:most]] + [f"and {more} more"] * (more > 0)
+
+
+def peak_sentence(entry: Interaction) -> str:
+    if entry.peak is None:
+        return ""
+    peak, (first, second) = entry.peak, entry.pair
+    start, one, other, both = peak.outputs
+    moves = in_words({name: (peak.point[name], peak.stepped[name]) for name in entry.pair})
+    return (
+        f"Strongest stencil of {pair_name(entry)} ({moves}): from {start:.6g}, {first} alone gives {one - start:+.4g} "
+        f"and {second} alone {other - start:+.4g}. Adding them predicts {peak.additive - start:+.4g}; "
+        f"together they give {both - start:+.4g}."
+    )
+
+
+def left_out(document: Rankings, shown: int) -> list[str]:
+    """What a table of the first pairs that were seen does not show."""
+    pairs = len(document.interactions)
+    seen = sum(entry.verdict != "not_seen" for entry in document.interactions)
+    return [f"{seen - shown} more pairs interact less."] * (seen > shown) + [
+        f"No interaction was seen in {pairs - seen} of the {pairs} pairs."
+    ] * (seen < pairs)
+
+
+def elsewhere(document: Rankings) -> str:
+    """One line on an output other than the one shown."""
+    pairs = [pair_name(entry) for entry in document.interactions if entry.verdict == "confirmed"]
+    if not pairs:
+        return f"Output {document.output}: no pair is confirmed."
+    more = f" and {len(pairs) - 3} more" if len(pairs) > 3 else ""
+    return f"Output {document.output}: confirmed {', '.join(pairs[:3])}{more}. {document.about or ''}".strip()
+
+
+def notes(document: Rankings) -> list[str]:
+    """How far to trust the ranking."""
+    return [
+        f"Step {document.step:g} of each range: {document.step_reason}.",
+        *document.pilot.remarks,
+        *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
+        f"The ranking is {document.settled:.0%} settled. {document.hidden}",
+    ]
