@@ -7,12 +7,17 @@ from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreErro
 
 if TYPE_CHECKING:
     from hint_adaptive.api import explore, load
+    from hint_adaptive.explaining import explain
+    from hint_adaptive.explanations import Explanation
     from hint_adaptive.report import Report
+    from hint_adaptive.service.client import Client
     from hint_adaptive.simulators import from_array
     from hint_adaptive.spec import Choice, Integer, Real
 
 __all__ = [
     "Choice",
+    "Client",
+    "Explanation",
     "HintError",
     "Integer",
     "Real",
@@ -20,6 +25,7 @@ __all__ = [
     "SimulatorError",
     "SpecError",
     "StoreError",
+    "explain",
     "explore",
     "from_array",
     "load",
@@ -28,9 +34,12 @@ __all__ = [
 # Loaded on first use, so that the command line and each worker start without NumPy's and SciPy's wait.
 _HOMES = {
     "Choice": "spec",
+    "Client": "service.client",
+    "Explanation": "explanations",
     "Integer": "spec",
     "Real": "spec",
     "Report": "report",
+    "explain": "explaining",
     "explore": "api",
     "from_array": "simulators",
     "load": "api",

@@ -20,6 +20,8 @@ from hint_adaptive.uoi.resampling import Array, Indices, Resampler, Seed, check_
 
 Likelihood = Gaussian | Poisson
 
+_FEW_TERMS = 50
+
 
 class _SparseRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
@@ -73,6 +75,9 @@ class _SparseRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 gram = {"precompute": x.T @ x, "Xy": y @ x}
                 kept[1:] &= lasso_path(x, y, alphas=penalties, check_input=False, **gram)[1] != 0
         supports = [np.array([0]), *(np.flatnonzero(mask) for mask in np.unique(kept.T, axis=0))]
+        # Among nearly collinear terms, the path can end before it has reached one that an exact fit needs.
+        if not kept.all(axis=0).any() and len(kept) <= _FEW_TERMS:
+            supports.append(np.arange(len(kept)))
         return sorted(supports, key=len)
 
     def _linear_predictor(self, X: ArrayLike) -> Array:

@@ -1,0 +1,267 @@
+"""An explanation of one pair, as a frozen document in the user's names and units, and as text."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import Field, computed_field, model_validator
+
+from hint_adaptive.findings import Bounds, Effect, Verdict, in_words
+from hint_adaptive.spec import Frozen, Value
+
+Point = dict[str, Value]
+Goal = float | Literal["max", "min"]
+
+_SHOWN = 6
+"""Items of a list that the text names. The document holds them all."""
+_SHOWN_TERMS = 12
+
+
+class Term(Frozen):
+    name: str = Field(description="Such as `a`, `a^2`, `a*c`, `log10(k)` or `[mode=fast]`.")
+    parameters: list[str]
+    coefficient: float
+    stability: float = Field(description="The share of resamples that select it.")
+
+
+class Equation(Frozen):
+    """Valid in the region only. For a Poisson model, the terms add up to the logarithm of the mean."""
+
+    family: Literal["gaussian", "poisson"]
+    intercept: float
+    terms: list[Term]
+    digits: int = Field(description="Significant digits that the coefficients need to reproduce the fit.")
+    r2: float = Field(description="On cores that took no part in choosing the terms.")
+    evaluations: int
+    held: Point = Field(description="Parameters that had one value in all those evaluations.")
+
+
+class Rule(Frozen):
+    bounds: Bounds
+    magnitude: float = Field(description="The mean size of the mixed derivative there.")
+    share: float = Field(description="Of the box.")
+
+
+class Rules(Frozen):
+    """The leaves of a shallow tree where the pair interacts most. With none, it is as strong everywhere."""
+
+    rules: list[Rule]
+    elsewhere: float = Field(description="The mean size of the mixed derivative outside the rules.")
+    r2: float | None = Field(description="On held-out points.")
+
+
+class Dependence(Frozen):
+    """Partial dependence on the pair over the whole box, less its additive part, in output units."""
+
+    first: list[Value]
+    second: list[Value]
+    values: list[list[float]] = Field(description="Indexed [along the first, along the second].")
+
+
+class Strongest(Frozen):
+    """The region's strongest stencil that was really evaluated."""
+
+    point: Point = Field(description="The corner where both parameters of the pair are lower.")
+    stepped: Point
+    outputs: tuple[float, float, float, float] = Field(
+        description="With neither, the first, the second, both."
+    )
+    additive: float
+    derivative: float = Field(description="The mixed derivative, in output units per (range x range).")
+    step: float
+    error: float | None = Field(description="Under noise, the standard error of the derivative.")
+    searched: int = Field(description="New evaluations spent on it; 0 for the best on record.")
+
+
+class Attributions(Frozen):
+    """Each parameter's part in the change of the output from the baseline to the strongest point."""
+
+    source: Literal["simulator", "equation"]
+    baseline: Point
+    point: Point
+    difference: float
+    integrated_gradients: dict[str, float]
+    gradient_x_input: dict[str, float] = Field(description="The input is measured from the baseline.")
+    error: float | None = Field(description="Under noise, the standard error of an integrated gradient.")
+
+
+class Prototype(Frozen):
+    """The input, anywhere in the box, that came nearest to the goal."""
+
+    goal: Goal
+    point: Point
+    value: float
+    error: float | None = Field(description="Under noise, the standard error of the value.")
+    searched: int = Field(description="New evaluations spent on it; 0 for the best on record.")
+
+
+class Edge(Frozen):
+    pair: tuple[str, str]
+    global_score: float
+    stability: float = Field(description="The share of resamples in which the pair still shows.")
+
+
+class Graph(Frozen):
+    edges: list[Edge] = Field(description="The stably selected pairs, strongest first; at most 100.")
+    stable_pairs: int
+    triples: list[tuple[str, str, str]] = Field(description="The third changes how two of them interact.")
+    untested_triples: int = Field(description="Triangles of those edges that were not examined.")
+
+
+class Explanation(Frozen):
+    """`str()` gives a few lines for a paper. A part is None when `left_out` says why."""
+
+    pair: tuple[str, str]
+    output: str
+    quantity: str = Field(description="What is explained: the output, or what the study's prior makes of it.")
+    about: str | None = Field(description="For a trace's readout or under a prior: what it measures.")
+    verdict: Verdict
+    effect: Effect | None
+    region: int
+    regions: int
+    bounds: Bounds
+    equation: Equation | None
+    rules: Rules | None
+    dependence: Dependence | None
+    peak: Strongest | None
+    attributions: Attributions | None
+    prototype: Prototype | None
+    graph: Graph
+    left_out: dict[str, str]
+    budget: int
+    new_evaluations: int
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_json(cls, raw: Any) -> Any:
+        """Its own JSON also holds the two fields that are computed."""
+        return (
+            {k: v for k, v in raw.items() if k not in ("formula", "text")} if isinstance(raw, dict) else raw
+        )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def formula(self) -> str | None:
+        """The equation as it is printed. In a long one, the terms without the pair are only counted."""
+        if not (equation := self.equation):
+            return None
+        terms = equation.terms
+        if len(terms) > _SHOWN_TERMS:
+            terms = [term for term in terms if set(term.parameters) & set(self.pair)]
+        parts = [f"{term.coefficient:+.{equation.digits}g}*{term.name}" for term in terms]
+        parts += [f"{equation.intercept:+.{equation.digits}g}"] if equation.intercept else []
+        right = " ".join(f"{part[0]} {part[1:]}" for part in parts).removeprefix("+ ")
+        right = f"-{right[2:]}" if right.startswith("- ") else right
+        if rest := len(equation.terms) - len(terms):
+            right += f"{' + ' if right else ''}({rest} terms without {' or '.join(self.pair)})"
+        return f"{self.quantity} = " + (f"exp({right})" if equation.family == "poisson" else right)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        """One line for each part."""
+        lines = [
+            self._heading(),
+            self.about,
+            self.equation and self._equation(self.equation),
+            self.rules and _rules(self.rules),
+            self.dependence and self._dependence(self.dependence),
+            self.peak and self._peak(self.peak),
+            self.attributions and _attributions(self.attributions),
+            self.prototype and self._prototype(self.prototype),
+            _graph(self.graph),
+            *(f"No {part}: {why}." for part, why in self.left_out.items()),
+            f"New evaluations: {self.new_evaluations} of a budget of {self.budget}." if self.budget else None,
+        ]
+        return "\n".join(line for line in lines if line)
+
+    def __str__(self) -> str:
+        return self.text
+
+    __repr__ = __str__
+
+    def _heading(self) -> str:
+        subject = f"{' × '.join(self.pair)} on {self.quantity}"
+        if self.verdict == "not_seen":
+            return f"{subject}: no interaction was seen."
+        which = f" (region {self.region}, of 0 to {self.regions - 1})" if self.regions > 1 else ""
+        return f"{subject}: {self.verdict}, {self.effect}, for {in_words(self.bounds)}{which}."
+
+    def _equation(self, equation: Equation) -> str:
+        least = min(term.stability for term in equation.terms)
+        line = (
+            f"Equation: {self.formula} (held-out R² {equation.r2:.3g}, {equation.evaluations} evaluations, "
+            f"each term selected in {'at least ' if least < 1 else ''}{least:.0%} of resamples)"
+        )
+        line += f", at {self._point(equation.held)}." if equation.held else "."
+        product = any(set(term.parameters) == set(self.pair) for term in equation.terms)
+        if self.verdict != "not_seen" and (self.effect == "mixed" or not product):
+            line += " It gives the trend only: no single product describes this interaction."
+        return line
+
+    def _dependence(self, dependence: Dependence) -> str:
+        cells = [(value, i, j) for i, row in enumerate(dependence.values) for j, value in enumerate(row)]
+        low, high = (
+            f"{value:+.3g} ({self._point({self.pair[0]: dependence.first[i], self.pair[1]: dependence.second[j]})})"
+            for value, i, j in (min(cells), max(cells))
+        )
+        return f"Partial dependence, less its additive part: from {low} to {high}."
+
+    def _peak(self, peak: Strongest) -> str:
+        return (
+            f"Strongest point {'found' if peak.searched else 'on record'}: {self._point(peak.point)}. "
+            f"Stepping both by {peak.step:g} of their ranges changes {self.quantity} by "
+            f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
+            f"{peak.additive - peak.outputs[0]:+.4g} (mixed derivative {_measured(peak.derivative, peak.error)})."
+        )
+
+    def _prototype(self, prototype: Prototype) -> str:
+        goal = prototype.goal
+        aim = {"max": "Largest", "min": "Smallest"}[goal] if isinstance(goal, str) else f"Nearest to {goal:g}"
+        return (
+            f"{aim} {'found' if prototype.searched else 'on record'}: "
+            f"{self.quantity} = {_measured(prototype.value, prototype.error)} at {self._point(prototype.point)}."
+        )
+
+    def _point(self, point: Mapping[str, Value]) -> str:
+        names = sorted(point, key=lambda name: name not in self.pair)
+        return _listed((in_words({name: (point[name], point[name])}) for name in names), 2 * _SHOWN)
+
+
+def _listed(items: Iterable[str], shown: int = _SHOWN, total: int = 0) -> str:
+    every = list(items)
+    more = max(total, len(every)) - shown
+    return ", ".join(every[:shown]) + (f" and {more} more" if more > 0 else "")
+
+
+def _measured(value: float, error: float | None) -> str:
+    return f"{value:.4g}" + (f" ± {error:.2g}" if error else "")
+
+
+def _rules(tree: Rules) -> str:
+    if not tree.rules:
+        return f"Where: the mixed derivative has a size of about {tree.elsewhere:.3g} all over the box."
+    rules = "; ".join(f"{rule.magnitude:.3g} for {in_words(rule.bounds)}" for rule in tree.rules)
+    return (
+        f"Where: the mixed derivative has a mean size of {rules}; and {tree.elsewhere:.3g} elsewhere "
+        f"(held-out R² {tree.r2:.2g})."
+    )
+
+
+def _attributions(found: Attributions) -> str:
+    parts = found.integrated_gradients
+    names = sorted((name for name in parts if parts[name]), key=lambda name: -abs(parts[name]))
+    listed = _listed(f"{name} {parts[name]:+.3g} ({found.gradient_x_input[name]:+.3g})" for name in names)
+    noise = f", each ± {found.error:.2g}" if found.error else ""
+    return (
+        f"From the baseline to that point the {found.source} changes by {found.difference:+.4g}. "
+        f"Integrated gradients (gradient × input): {listed or 'all zero'}{noise}."
+    )
+
+
+def _graph(graph: Graph) -> str:
+    pairs = _listed((" × ".join(edge.pair) for edge in graph.edges), total=graph.stable_pairs)
+    triples = _listed(" × ".join(triple) for triple in graph.triples)
+    untested = f" ({graph.untested_triples} candidates not examined)" if graph.untested_triples else ""
+    return (
+        f"Stable pairs: {pairs or 'none'}. Triples that act as a group: {triples or 'none found'}{untested}."
+    )

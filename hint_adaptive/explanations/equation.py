@@ -1,0 +1,246 @@
+"""A sparse equation over main, square and product terms: the local surrogate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from hint_adaptive.explanations.document import Equation, Term
+from hint_adaptive.explanations.recorded import LeftOut, Sample, anchored
+from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.space import Space
+from hint_adaptive.uoi import UoILasso, UoIPoisson
+
+SPREAD_CORES = 40
+"""With this many cores outside the slices, the equation is over all the parameters."""
+_FEWEST_CORES = 16
+_CANDIDATES = 24
+_MOST_LEVELS = 12
+_GOOD = 0.75
+"""The share of the variance, beyond the noise's, that an equation must explain."""
+_LEAST_R2 = 0.1
+_NEGLIGIBLE = 0.004
+"""The share of the variance that an inexact equation gives up to be shorter."""
+
+
+class Noise(NamedTuple):
+    deviation: float = 0.0
+    shared: bool = False
+    """Runs with the same seed have the same noise."""
+
+
+class _Factor(NamedTuple):
+    name: str
+    axis: int
+    of: Callable[[Floats], Floats]
+    """From unit coordinates along its axis."""
+
+
+_Monomial = tuple[_Factor, ...]
+
+
+def _factors(space: Space, k: int, logs: bool) -> list[_Factor]:
+    axis = space.axes[k]
+    if axis.choices and any(isinstance(choice, str) for choice in axis.choices):
+
+        def indicator(level: int) -> Callable[[Floats], Floats]:
+            return lambda unit: (axis.numbers(unit) == level) * 1.0
+
+        levels = list(enumerate(axis.choices))[1 : _MOST_LEVELS + 1]
+        return [_Factor(f"[{axis.name}={choice}]", k, indicator(level)) for level, choice in levels]
+    name = axis.name if axis.name.replace(".", "_").isidentifier() else f"[{axis.name}]"
+    if logs and axis.log:
+        return [_Factor(f"log10({name})", k, lambda unit: np.log10(axis.numbers(unit)))]
+    return [_Factor(name, k, lambda unit: axis.values(unit).astype(float))]
+
+
+def _design(monomials: Sequence[_Monomial], points: Floats, *, centred: bool = False) -> Floats:
+    columns = {factor: factor.of(points[:, factor.axis]) for factor in set().union(*monomials)}
+    if centred:
+        columns = {factor: column - column.mean() for factor, column in columns.items()}
+    return np.column_stack([np.prod([columns[factor] for factor in each], axis=0) for each in monomials])
+
+
+def _candidates(space: Space, points: Floats, pairs: Ints, logs: bool) -> list[_Monomial]:
+    """The products of the first pair come first."""
+    levels = {
+        factor: len(np.unique(factor.of(points[:, k])))
+        for k in range(space.size)
+        for factor in _factors(space, k, logs)
+    }
+    varied = [[f for f in levels if f.axis == k and levels[f] > 1] for k in range(space.size)]
+    return [
+        *(both for i, j in pairs for both in product(varied[i], varied[j])),
+        *((factor,) for factor in levels if levels[factor] > 1),
+        *((factor, factor) for factor in levels if levels[factor] > 2),
+    ]
+
+
+def _screened(x: Floats, y: Floats, exact_or_short: bool) -> list[int]:
+    """The columns that forward selection takes first, which bounds the cost of resampling."""
+    x, y = x - x.mean(axis=0), y - y.mean()
+    x, y = x / (np.linalg.norm(x, axis=0) + 1e-300), y / (np.linalg.norm(y) + 1e-300)
+    chosen, left = [], [1.0]
+    while len(chosen) < min(_CANDIDATES, x.shape[1], len(y) // 3) and left[-1] > 1e-16:
+        size = np.einsum("nk,nk->k", x, x)
+        gain = (y @ x) ** 2 / np.where(size > 1e-10, size, np.inf)
+        if not gain.any():
+            break
+        chosen.append(int(gain.argmax()))
+        direction = x[:, chosen[-1]] / np.sqrt(size[chosen[-1]])
+        x -= np.outer(direction, direction @ x)
+        y = y - direction * (direction @ y)
+        left.append(float(y @ y))
+    if exact_or_short and left[-1] > 1e-12:
+        return chosen[: int(np.argmax(np.array(left) <= 1.2 * left[-1] + _NEGLIGIBLE))]
+    return chosen
+
+
+def _contrasts(x: Floats, data: Sample, noise: Noise) -> tuple[Floats, Floats, Ints]:
+    """Noise that a seed fixes cancels between its rows, so their differences are weighted by their precision."""
+    _, first, group = np.unique([data.core, data.seed], axis=1, return_index=True, return_inverse=True)
+    table = np.column_stack([x, data.values])
+    count = np.bincount(group)
+    means = np.column_stack([np.bincount(group, column) / count for column in table.T])
+    within = (table - means[group])[count[group] > 1]
+    if len(within) < 4 * table.shape[1]:
+        return x, data.values, data.core
+    misfit = within[:, -1] - within[:, :-1] @ np.linalg.lstsq(within[:, :-1], within[:, -1])[0]
+    weight = noise.deviation / max(float(misfit.std()), 1e-4 * noise.deviation)
+    table = np.vstack([means - means.mean(axis=0), weight * within])
+    return table[:, :-1], table[:, -1], np.concatenate([data.core[first], data.core[count[group] > 1]])
+
+
+@dataclass(frozen=True)
+class Fit:
+    monomials: list[_Monomial]
+    coefficients: Floats
+    stability: Floats
+    intercept: float
+    counts: bool
+
+    def __call__(self, points: Floats) -> Floats:
+        link = np.full(len(points), self.intercept)
+        if self.monomials:
+            link += _design(self.monomials, points) @ self.coefficients
+        return np.exp(np.minimum(link, 300)) if self.counts else link
+
+
+def _regress(monomials: list[_Monomial], x: Floats, data: Sample, counts: bool, noise: Noise) -> Fit:
+    shared = noise.shared and not counts
+    model = (UoIPoisson if counts else UoILasso)(n_resamples=16, n_penalties=24)
+    model.fit(*(_contrasts(x, data, noise) if shared else (x, data.values, data.core)))
+    intercept = float(np.mean(data.values - x @ model.coef_)) if shared else model.intercept_
+    kept = np.flatnonzero(model.support_)
+    return Fit([monomials[k] for k in kept], model.coef_[kept], model.stability_[kept], intercept, counts)
+
+
+def _select(candidates: list[_Monomial], axes: Ints, data: Sample, counts: bool, noise: Noise) -> Fit | None:
+    """Selects among centred terms, which are nearly orthogonal where a, a^2 and a*b are nearly collinear."""
+    if not candidates:
+        return None
+    x = _design(candidates, data.points, centred=True)
+    own = [k for k, each in enumerate(candidates) if {factor.axis for factor in each} == set(axes)]
+    screened = _screened(x, np.log(data.values + 0.5) if counts else data.values, not noise.deviation)
+    columns = sorted({*own[:_MOST_LEVELS], *screened})
+    fit = _regress([candidates[k] for k in columns], x[:, columns], data, counts, noise) if columns else None
+    return fit if fit and fit.monomials else None
+
+
+def _expanded(centred: Fit, data: Sample, noise: Noise) -> Fit:
+    """In the user's units. A centred product brings its factors along; those that are not needed go again."""
+    earlier = dict(zip(centred.monomials, centred.stability, strict=True))
+    monomials = list(dict.fromkeys([*earlier, *((factor,) for each in earlier for factor in each)]))
+    monomials.sort(key=lambda each: (-len({f.axis for f in each}), [f.axis for f in each]))
+    fit = _regress(monomials, _design(monomials, data.points), data, centred.counts, noise)
+    stability = np.minimum(fit.stability, [earlier.get(each, 1) for each in fit.monomials])
+    return Fit(fit.monomials, fit.coefficients, stability, fit.intercept, fit.counts)
+
+
+def _representative(space: Space, data: Sample, axes: Ints) -> tuple[Sample, Bools, Bools]:
+    """The rows to use, which of them may be held out, and the parameters that they all hold at the anchor.
+
+    A fit that is tested in a slice says nothing about the parameters outside it.
+    """
+    pinned = anchored(data, space.discrete)
+    spread, none = ~pinned.any(axis=1), np.zeros(space.size, bool)
+    if data.take(spread).cores >= SPREAD_CORES:
+        used = spread | (np.cumsum(~spread) <= spread.sum())
+        return data.take(used), spread[used], none
+    patterns, counts = np.unique(pinned[~pinned[:, axes].any(axis=1)], axis=0, return_counts=True)
+    held = patterns[counts.argmax()] if len(counts) else none
+    data = data.take((pinned == held).all(axis=1))
+    return data, np.ones(len(data.core), bool), held
+
+
+def _noise_variance(data: Sample, noise: Noise, counts: bool) -> float:
+    """The pilot repeats one point, and a count's noise grows with its mean."""
+    variance = noise.deviation**2
+    return float(np.clip(data.values.mean(), variance, 10 * variance)) if counts else variance
+
+
+def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: Noise) -> tuple[Equation, Fit]:
+    """`pairs` may have products, and the first is the one to explain. Raises `LeftOut` for a poor fit."""
+    data, testable, held = _representative(space, data, pairs[0])
+    if data.cores < _FEWEST_CORES:
+        raise LeftOut(
+            f"the region holds only {data.cores} independent points, and {_FEWEST_CORES} are needed"
+        )
+    cores = np.unique(data.core[testable])
+    out = np.isin(data.core, np.random.default_rng(0).permutation(cores)[::4])
+    train, test = data.take(~out), data.take(out & testable)
+    if not np.ptp(train.values) or not np.ptp(test.values):
+        raise LeftOut("the output is constant at nearly all the region's points")
+    weights = 1 / np.bincount(test.core)[test.core]
+    best, best_loss, r2 = None, np.inf, 0.0
+    scales = (False, True) if any(axis.log for axis in space.axes) else (False,)
+    for poisson, logs in product((True, False) if counts else (False,), scales):
+        centred = _select(_candidates(space, train.points, pairs, logs), pairs[0], train, poisson, noise)
+        if centred:
+            score = r2_score(
+                test.values, _expanded(centred, train, noise)(test.points), sample_weight=weights
+            )
+            # A count keeps its Poisson model unless a plain one is clearly better, as for n*m.
+            if (loss := (1 - score) * (0.7 if poisson else 1)) < best_loss:
+                best, best_loss, r2 = centred, loss, float(score)
+    variance = np.cov(test.values, aweights=weights, bias=True)
+    explainable = 1 - 1.25 * _noise_variance(test, noise, counts) / variance
+    fit = best and _expanded(best, data, noise)
+    if not fit or not fit.monomials:
+        raise LeftOut("no term is selected stably")
+    if r2 < max(_GOOD * explainable, _LEAST_R2):
+        raise LeftOut(f"main, square and product terms fit the region poorly (held-out R² {r2:.2f})")
+    return _written(space, fit, data, r2, held), fit
+
+
+def _written(space: Space, fit: Fit, data: Sample, r2: float, held: Bools) -> Equation:
+    parts = _design(fit.monomials, data.points) * fit.coefficients
+    spread = parts.sum(axis=1).std() + 1e-300
+    # Far from zero, large terms cancel, and three digits of each would not give their sum.
+    cancelling = max(np.abs(parts).mean(axis=0).max(), abs(fit.intercept)) / spread
+    return Equation(
+        family="poisson" if fit.counts else "gaussian",
+        intercept=fit.intercept if abs(fit.intercept) > 1e-6 * spread else 0.0,
+        terms=[
+            Term(
+                name=f"{each[0].name}^2" if each[1:] == each[:1] else "*".join(f.name for f in each),
+                parameters=list(dict.fromkeys(space.names[factor.axis] for factor in each)),
+                coefficient=coefficient,
+                stability=stability,
+            )
+            for each, coefficient, stability in zip(
+                fit.monomials, fit.coefficients, fit.stability, strict=True
+            )
+        ],
+        digits=int(np.clip(np.ceil(2.5 + np.log10(cancelling)), 3, 16)),
+        r2=r2,
+        evaluations=len(data.values),
+        held={
+            name: value
+            for (name, value), h in zip(space.point(data.points[0]).items(), held, strict=True)
+            if h
+        },
+    )

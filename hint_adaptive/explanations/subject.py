@@ -1,0 +1,102 @@
+"""What is being explained: a checked request, in the study's own terms."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.explanations.laboratory import Laboratory
+from hint_adaptive.explanations.recorded import LeftOut, row_values
+from hint_adaptive.explanations.request import Request
+from hint_adaptive.records import Floats, Ints
+from hint_adaptive.report import Report
+from hint_adaptive.spec import Value
+
+_CHECKS = 3
+
+
+class Subject:
+    def __init__(self, report: Report, request: Request) -> None:
+        self.request, self.evidence, self.space = request, report.evidence, report.evidence.space
+        self.pair = self.space.pair(request.first, request.second)
+        self.axes: Ints = self.space.pairs[self.pair]
+        self.baseline = self.locate(request.baseline or {})
+        self.output = report.output_name(request.output)
+        self.values = row_values(self.evidence, self.output)
+        if not np.isfinite(self.values).any():
+            raise SpecError(f"the study has no value of {self.output!r} yet, so there is nothing to explain")
+        self.entry = report.interaction(request.first, request.second, self.output)
+        regions = self.entry.regions
+        if request.region >= (count := max(len(regions), 1)):
+            allowed = f"from 0 to {count - 1}" if count > 1 else "0, the only one"
+            raise SpecError(
+                f"the region of {' × '.join(self.entry.pair)} must be {allowed}, not {request.region}"
+            )
+        self.region = regions[request.region] if regions else None
+        whole = {self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.axes}
+        self.bounds = self.region.bounds if self.region else whole
+        self.box = self.space.box(self.bounds)
+        self.estimate = report.analysis(self.output).estimate
+        self.noisy = self.estimate.differences.noisy
+
+    def locate(self, point: Mapping[str, Value]) -> Floats:
+        """Unit coordinates; the middle of the range for a parameter that is left out."""
+        unit = self.space.snap(np.full((1, self.space.size), 0.5))[0]
+        for name, value in point.items():
+            k = self.space.index(name)
+            axis = self.space.axes[k]
+            unit[k] = axis.locate(value)
+            if axis.discrete and axis.value(unit[k]) != value:
+                raise SpecError(f"{name!r} is a whole number, so it cannot be {value!r}")
+        return np.clip(unit, 0, 1)
+
+    @cached_property
+    def thirds(self) -> Ints:
+        """The parameters that interact with both of the pair, strongest first. H depends on no other."""
+        index = self.space.pair_index[self.axes]
+        strength = (self.estimate.scores.magnitude * self.estimate.seen)[index].min(axis=0)
+        common = np.flatnonzero((self.estimate.seen[index] & (index >= 0)).all(axis=0))
+        return common[np.argsort(-strength[common], kind="stable")]
+
+    @cached_property
+    def counts(self) -> bool:
+        """Whether the output is a count."""
+        runs = self.evidence.outputs[self.output].values
+        runs = runs[np.isfinite(runs)]
+        return bool(runs.min() >= 0 and runs.max() < 2**31 and (runs == np.rint(runs)).all())
+
+    @property
+    def quantity(self) -> str:
+        """The name of what is ranked."""
+        output = self.evidence.outputs[self.output]
+        if output.raw is None:
+            return self.output
+        if self.evidence.study.prior == "add":
+            return f"({self.output} - reference)"
+        return f"log|{self.output}{' / reference' * ('reference model' in (output.about or ''))}|"
+
+    def require_seen(self) -> None:
+        if self.entry.verdict == "not_seen":
+            raise LeftOut("the pair was not seen to interact")
+
+    def check_simulator(self, lab: Laboratory) -> None:
+        """Runs a few recorded points again, since a report without a store cannot tell which model made it."""
+        known = np.flatnonzero(np.isfinite(self.values))
+        ranked = known[np.argsort(self.values[known], kind="stable")]
+        rows = ranked[np.linspace(0, len(ranked) - 1, _CHECKS).astype(int)][: lab.room]
+        if not len(rows):
+            return
+        points, before = self.evidence.points(rows), self.values[rows]
+        again, character = lab.points(points), self.estimate.differences.character
+        if np.isnan(again).all():
+            raise SimulatorError(f"the model gives no {self.output!r} at points where the study has one")
+        off = np.abs(again - before) > 1e-3 * character.spread + 12 * character.roughness + 1e-9 * np.abs(
+            before
+        )
+        if character.stochastic is False and off.any():
+            k = int(off.argmax())
+            raise SimulatorError(
+                f"this is not the study's model: at {self.space.point(points[k])} it gives "
+                f"{self.output} = {again[k]:.6g}, and the study has {before[k]:.6g}"
+            )

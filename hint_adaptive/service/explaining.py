@@ -1,0 +1,32 @@
+"""Routes that explain a pair. Only the POST makes new runs, so a token that only reads cannot."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from hint_adaptive import explanations
+from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.request import Request
+from hint_adaptive.service.access import TheStudy
+
+router = APIRouter(prefix="/v1/studies/{name}")
+
+
+@router.get("/explanation")
+def get_explanation(
+    study: TheStudy,
+    first: str,
+    second: str,
+    output: Annotated[str | None, Query(description="The first output if empty.")] = None,
+    region: Annotated[int, Query(ge=0)] = 0,
+    target: Annotated[str | None, Query(description="max, min or a value of the output.")] = None,
+) -> Explanation:
+    """All of a pair's explanation that needs no new run."""
+    settings = {"output": output or None, "region": region, "target": target or None}
+    return explanations.explain_report(study.report(), first, second, **settings)
+
+
+@router.post("/explanation")
+def explain_with_new_runs(study: TheStudy, request: Request) -> Explanation:
+    """Makes up to `budget` new runs, which the store keeps. A running study waits meanwhile."""
+    return explanations.explain_report(study.report(), controller=study.borrow(), **dict(request))
