@@ -46,6 +46,7 @@ class Role(IntEnum):
     LINK = 14
     SLICE = 15
     NESTED = 16
+    CLIMB = 17
 
 
 class Cores(NamedTuple):

@@ -19,10 +19,11 @@ _MOST_SLICES = 40
 
 
 class Adaptive(Estimate):
-    def __init__(self, differences: Differences, hidden: int = 48) -> None:
-        """A fit's map averages `hidden` values of the other parameters; planning makes do with fewer."""
+    def __init__(self, differences: Differences, *, planning: bool = False) -> None:
+        """For `planning`, fits are redone less often and their maps average fewer hidden values."""
         super().__init__(differences)
-        self._hidden = hidden
+        self._planning = planning
+        self._hidden = 8 if planning else 48
 
     @cached_property
     def wanted_step(self) -> steps.Step:
@@ -102,7 +103,7 @@ class Adaptive(Estimate):
         )
         if len(served) > _MOST_SLICES:
             return []
-        return [Slice(d, axes, pairs) for axes, pairs in served.items()]
+        return [Slice(d, axes, pairs, self._planning) for axes, pairs in served.items()]
 
     @cached_property
     def fits(self) -> dict[int, Fitted]:
@@ -151,7 +152,17 @@ class Adaptive(Estimate):
         square = self.means.square.copy()
         for pair, fit in self.fitted.items():
             square[pair] = fit.means[2]
-        return max(float(np.sqrt(square.mean())), self._floor / 4) or 1.0
+        d, floor = self.differences, self._floor / 4
+        largest = np.abs(d.value[d.known]).max(initial=0)
+        tried_wide = (d.known & (d.step >= verdicts.CHECK_STEP)).any()
+        if (
+            tried_wide
+            and largest < verdicts.LARGE * d.character.spread
+            and not (d.noisy or self.confirmed.any())
+        ):
+            # All that has been seen could be a solver's error, which must not be blown up to three SD.
+            floor = max(floor, largest / self.step.size**2)
+        return max(float(np.sqrt(square.mean())), floor) or 1.0
 
     @cached_property
     def ceilings(self) -> Floats:

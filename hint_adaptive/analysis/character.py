@@ -8,8 +8,9 @@ import numpy as np
 from hint_adaptive.evidence import Evidence
 from hint_adaptive.records import Floats, Ints, Role
 
-LINE_POINTS = 10
-_LINE_ORDER = 6
+LINE_POINTS = 12
+"""Two parallel lines of half as many."""
+_LINE_ORDER = 3
 _NEGLIGIBLE = 1e-6
 """Repeats that differ by less than this share of the output's spread are round-off, as from threaded sums."""
 _FEWEST_LEVELS = 8
@@ -79,9 +80,13 @@ def _remembers(repeat: Floats) -> bool:
 
 
 def _line_noise(values: Floats) -> Floats:
-    """A high difference along a very short line removes the signal and leaves noise (Moré and Wild, 2011)."""
+    """A high difference along a very short line removes the signal and leaves noise (Moré and Wild, 2011).
+
+    Taking it of the gap between two lines also removes the stairs of single parameters, which cancel in H.
+    """
     lines = values[: len(values) // LINE_POINTS * LINE_POINTS].reshape(-1, LINE_POINTS)
-    differences = np.diff(lines[np.isfinite(lines).all(axis=1)], _LINE_ORDER)
+    first, second = np.split(lines[np.isfinite(lines).all(axis=1)], 2, axis=1)
+    differences = np.diff(second - first, _LINE_ORDER) / np.sqrt(2)
     return np.asarray(np.sqrt((differences**2).mean(axis=1) / math.comb(2 * _LINE_ORDER, _LINE_ORDER)))
 
 

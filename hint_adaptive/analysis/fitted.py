@@ -11,7 +11,7 @@ from hint_adaptive.analysis.surrogate import Surrogate
 from hint_adaptive.records import Floats, Ints, Role
 
 _EXACT_RESIDUALS = 1500
-_CHECKS_TO_DISTRUST = 4
+_CHECKS_TO_DISTRUST = 6
 
 
 class Fitted:
@@ -24,11 +24,7 @@ class Fitted:
         """The means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
         key = (self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
         if key not in fit.drawn:
-            field = self.slice.field(self.pair, self.step, fit, self.hidden)
-            count = np.isfinite(field).sum(axis=0)
-            field = np.nan_to_num(field, copy=False)
-            sums = np.array([np.abs(field).sum(axis=0), field.sum(axis=0), (field**2).sum(axis=0)])
-            fit.drawn[key] = sums / np.where(count, count, np.nan)
+            fit.drawn[key] = self.slice.moments(self.pair, self.step, fit, self.hidden)
         return fit.drawn[key]
 
     @cached_property

@@ -18,9 +18,10 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 SMALL = 5
 """Up to this many parameters, even a rough output is worth fitting."""
 LARGEST = 12
-_BORROWED = 250
+_BORROWED = 400
 _CLOSEST = 0.002
-_FIRST_FIT = 48
+_RUNGS = np.append(0, 40 * 1.25 ** np.arange(20)).astype(int)
+_ALWAYS_REFIT = 200
 _CENTRES = (np.arange(CELLS) + 0.5) / CELLS
 
 
@@ -33,16 +34,20 @@ def neighbourhoods(adjacent: Bools, largest: int) -> dict[tuple[int, ...], list[
     served: dict[tuple[int, ...], list[tuple[int, int]]] = {}
     for edge in sorted(np.flatnonzero(sizes <= largest), key=lambda edge: -sizes[edge]):
         own = tuple(np.flatnonzero(members[edge]).tolist())
-        served.setdefault(next((axes for axes in served if set(own) <= set(axes)), own), []).append(
-            tuple(edges[edge].tolist())
-        )
+        # A small subspace is cheaper alone, and its features do not drown in its neighbours'.
+        wider = (axes for axes in served if len(own) > SMALL and set(own) <= set(axes))
+        served.setdefault(next(wider, own), []).append(tuple(edges[edge].tolist()))
     return served
 
 
 class Slice:
     """A slice's point is a row of a core that starts at the anchor, with the slice's parameters stepped."""
 
-    def __init__(self, differences: Differences, axes: tuple[int, ...], pairs: list[tuple[int, int]]) -> None:
+    def __init__(
+        self, differences: Differences, axes: tuple[int, ...], pairs: list[tuple[int, int]], rough: bool
+    ) -> None:
+        """A `rough` one, for planning, leaves out its latest points until they are worth a new fit."""
+        self._rough = rough
         self.differences = d = differences
         self.axes = np.array(axes)
         self.pairs = {
@@ -59,7 +64,7 @@ class Slice:
         self.own = inside[mine]
         borrowed = inside[~mine]
         if self.mask.all():
-            borrowed = np.union1d(borrowed[:_BORROWED], np.flatnonzero(rows.role == Role.SCOUT)[:_BORROWED])
+            borrowed = np.union1d(borrowed, np.flatnonzero(rows.role == Role.SCOUT)[: _BORROWED // 2])
         self.rows = np.union1d(self.own[: 2 * self.capacity], borrowed[:_BORROWED])
         self.points = d.evidence.points(self.rows)[:, self.axes]
         self.values = d.values[self.rows]
@@ -70,7 +75,16 @@ class Slice:
         """Which of its points the fit uses."""
         known = np.flatnonzero(np.isfinite(self.values))
         twins = KDTree(self.points[known]).query_pairs(_CLOSEST, output_type="ndarray")
-        return np.delete(known, twins[:, 1])
+        known = np.delete(known, twins[:, 1])
+        return known[: _rung(len(known))] if self._rough and len(known) > _ALWAYS_REFIT else known
+
+    @property
+    def next_lot(self) -> int:
+        """How many more points make a new fit worth its cost."""
+        count = int((~self.failed).sum())
+        if count < _ALWAYS_REFIT:
+            return max(count // 6, 12)
+        return int(_RUNGS[np.searchsorted(_RUNGS, count + 3)]) + 3 - count
 
     @cached_property
     def distinct(self) -> float:
@@ -95,8 +109,8 @@ class Slice:
 
     @cached_property
     def earlier_fit(self) -> Surrogate:
-        """The fit of the first half or so of the points, whose difference from the last measures its error."""
-        return self._fit(_earlier(len(self.fitted)) or len(self.fitted) * 2 // 3)[0]
+        """The fit of the first two thirds or so of the points, whose difference from the last measures its error."""
+        return self._fit(_rung(len(self.fitted) / 1.3) or len(self.fitted) * 2 // 3)[0]
 
     @cached_property
     def scales(self) -> Floats:
@@ -117,45 +131,59 @@ class Slice:
     def snap(self, draws: Floats) -> Floats:
         return self.differences.space.snap(self.embed(draws))[:, self.axes]
 
-    def hidden(self, pair: int, count: int) -> Floats:
-        """Evenly spread values for the axes outside a pair."""
+    def _hidden(self, pair: int, step: float, fit: Surrogate, count: int) -> tuple[Floats, Floats]:
+        """Values for the axes outside a pair, and their weights in a uniform mean."""
         others = np.delete(np.arange(len(self.axes)), self.pairs[pair])
-        count = count if len(others) > 1 else count // 2 if len(others) else 1
-        draws = np.full((count, len(self.axes)), 0.5)
-        for order, axis in enumerate(others):
-            draws[:, axis] = (np.argsort(np.arange(count) * np.sqrt(_PRIMES[order]) % 1) + 0.5) / count
-        return self.snap(draws)
+        drawn = 8 * count * min(len(others), 3) if len(others) > 1 else count // 2 if len(others) else 1
+        draws = np.full((drawn, len(self.axes)), 0.5)
+        for prime, axis in zip(_PRIMES, others, strict=False):
+            draws[:, axis] = (
+                np.argsort(np.argsort(np.arange(drawn) * np.sqrt(prime) % 1, kind="stable")) + 0.5
+            ) / drawn
+        draws = self.snap(draws)
+        if drawn <= count:
+            return draws, np.ones(drawn)
+        # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
+        places = self.points[self.fitted[:: 1 + len(self.fitted) // 60]]
+        size = fit.largest(self.pairs[pair], *self._corners(places, step), draws)
+        density = 0.3 + 0.7 * (size + 1e-300) / (size + 1e-300).mean()
+        order = np.argsort(density, kind="stable")
+        chosen = order[np.searchsorted(density[order].cumsum(), (np.arange(count) + 0.5) * drawn / count)]
+        return draws[chosen], 1 / density[chosen]
 
-    def field(self, pair: int, step: float, fit: Surrogate, samples: int) -> Floats:
-        """H as (hidden values, CELLS, CELLS); NaN where the simulator fails."""
-        axes, hidden = self.pairs[pair], self.hidden(pair, samples)
-        lower, upper = self.differences.space.stencils_at(self.embed(_CENTRES[:, None]), step)
-        field = fit.on_grid(axes, lower[:, self.axes], upper[:, self.axes], hidden)
+    def _corners(self, centres: Floats, step: float) -> tuple[Floats, Floats]:
+        lower, upper = self.differences.space.stencils_at(self.embed(centres), step)
+        return lower[:, self.axes], upper[:, self.axes]
+
+    def moments(self, pair: int, step: float, fit: Surrogate, samples: int) -> Floats:
+        """Maps of the means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
+        axes, (hidden, weights) = self.pairs[pair], self._hidden(pair, step, fit, samples)
+        field = fit.on_grid(axes, *self._corners(_CENTRES[:, None], step), hidden)
+        total = np.full((CELLS, CELLS), weights.sum())
         if self.failed.any():
             coarse = _CENTRES[2::4]
             where = np.tile(hidden[:, None, None], (1, len(coarse), len(coarse), 1))
             where[..., axes[0]], where[..., axes[1]] = coarse[:, None], coarse
             works = self.works(where.reshape(-1, len(self.axes))).reshape(where.shape[:3])
-            field[~works.repeat(4, axis=1).repeat(4, axis=2)] = np.nan
-        return field
+            works = works.repeat(4, axis=1).repeat(4, axis=2)
+            field, total = field * works, np.tensordot(weights, works, 1)
+        sums = np.array([np.tensordot(weights, layer, 1) for layer in (np.abs(field), field, field**2)])
+        return np.asarray(sums / np.where(total, total, np.nan))
 
 
-_PRIMES = (1, 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
+_PRIMES = (1, 5, 2, 3, 7, 11, 13, 17, 19, 23, 29, 31)
 
 
-def _earlier(count: int) -> int:
-    """The size of the fit that shapes one of `count` points; few sizes occur, so each is fitted once."""
-    size = _FIRST_FIT
-    while size * 1.5 * 1.3 <= count:
-        size = int(size * 1.5)
-    return size if size * 1.3 <= count else 0
+def _rung(limit: float) -> int:
+    """The largest of a few fixed sizes within a limit, or 0. Fits of these sizes are shared between rounds."""
+    return int(_RUNGS[np.searchsorted(_RUNGS, limit, "right") - 1])
 
 
 @lru_cache(maxsize=128)
 def _fit(data: bytes, size: int, noise: float) -> tuple[Surrogate, Floats]:
     """Keyed by the data themselves, so a fit never depends on what was asked before."""
     table = np.frombuffer(data).reshape(-1, size + 1)
-    earlier = _earlier(len(table)) if size > 2 else 0
+    earlier = _rung(len(table) / 1.2) if size > 2 else 0
     shape = _fit(table[:earlier].tobytes(), size, noise)[1] if earlier else None
     fit = surrogate.fit(table[:, :-1], table[:, -1], noise, shape)
     return fit, fit.coupling(table[:, :-1])

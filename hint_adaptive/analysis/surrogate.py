@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
+from hint_adaptive.analysis import blobs
 from hint_adaptive.records import Floats
 
 _WIDTHS = 2.0 / 1.7 ** np.arange(11)
@@ -23,17 +24,18 @@ _TRACE_PROBES = 24
 _NUGGET = 1e-10
 _FULL_DIMENSIONS = 5
 _PLANES = 4
+_BLOB_PRIORS = ((1, 10), (0.6, 0.01), (1.7, 0.01))
 
 
-def gaussians(points: Floats, centres: Floats, sharpness: Floats) -> Floats:
+def gaussians(points: Floats, centres: Floats, sharpness: Floats, dtype: str = "f4") -> Floats:
     """(points, centres); `sharpness` is one over the squared width, for each centre and axis."""
     left = np.hstack([points**2, points, np.ones((len(points), 1))])
     right = np.hstack(
         [-sharpness, 2 * sharpness * centres, -(sharpness * centres**2).sum(axis=1, keepdims=True)]
     )
-    exponent = left @ right.T
+    exponent = (left @ right.T).astype(dtype, copy=False)
     # Subnormal numbers would slow every later product a hundredfold.
-    return np.asarray(np.exp(np.maximum(exponent, -60, out=exponent), out=exponent))
+    return np.asarray(np.exp(np.maximum(exponent, -50, out=exponent), out=exponent))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,15 @@ class Surrogate:
     """Maps made from it, kept for as long as it is."""
 
     def _slopes(self, axis: int, lower: Floats, upper: Floats) -> Floats:
-        centres, sharpness = self.centres[:, axis].astype("f4"), self.sharpness[:, axis].astype("f4")
-        low, high = (
-            np.expm1(-np.minimum((end.astype("f4")[:, None] - centres) ** 2 * sharpness, 25))
-            for end in (lower, upper)
+        """Each Gaussian's rise over run along one axis, in a form that single precision can carry."""
+        sharpness, half = (
+            self.sharpness[:, axis].astype("f4"),
+            np.abs(upper - lower).astype("f4")[:, None] / 2,
         )
-        return np.asarray((high - low) / (upper - lower).astype("f4")[:, None])
+        offset = self.centres[:, axis].astype("f4") - ((lower + upper) / 2).astype("f4")[:, None]
+        nearer = np.exp(-np.minimum((np.abs(offset) - half) ** 2 * sharpness, 25))
+        ratio = np.tanh(2 * half * offset * sharpness)
+        return np.asarray(nearer * ratio / ((1 + np.abs(ratio)) * half))
 
     def _others(self, axes: tuple[int, int], points: Floats) -> Floats:
         others = np.delete(np.arange(self.centres.shape[1]), axes)
@@ -64,6 +69,11 @@ class Surrogate:
         """H for stencils that run from the points `start` to the points `end`."""
         first, second = (self._slopes(axis, start[:, axis], end[:, axis]) for axis in axes)
         return np.asarray(np.einsum("nk,nk->n", first * second, self._others(axes, start)))
+
+    def largest(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
+        """For each of the (hidden, axes) other values, the largest |H| of the stencils with these corners."""
+        first, second = (self._slopes(axis, lower[:, axis], upper[:, axis]) for axis in axes)
+        return np.asarray(np.abs(self._others(axes, hidden) @ (first * second).T).max(axis=1))
 
     def on_grid(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
         """H as (hidden, cells, cells), for the cells' (cells, axes) corners and (hidden, axes) other values."""
@@ -81,41 +91,61 @@ class Surrogate:
         """The mixed derivatives at points, (points, pairs of axes)."""
         i, j = np.triu_indices(points.shape[1], 1)
         factor = 4 * self.sharpness[:, i] * self.sharpness[:, j] * self.weights[:, None]
+        scale = np.abs(factor).max(initial=1e-300)
+        factor = np.where(np.abs(factor) > 1e-9 * scale, factor / scale, 0)
         a, b = self.centres[:, i], self.centres[:, j]
         sums = gaussians(points, self.centres, self.sharpness) @ np.hstack(
-            [factor, factor * a, factor * b, factor * a * b]
+            [factor, factor * a, factor * b, factor * a * b], dtype="f4"
         )
-        plain, by_a, by_b, by_both = np.split(sums, 4, axis=1)
+        plain, by_a, by_b, by_both = np.split(sums.astype(float) * scale, 4, axis=1)
         return np.asarray(points[:, i] * (points[:, j] * plain - by_b) - points[:, j] * by_a + by_both)
 
     def coupling(self, points: Floats) -> Floats:
-        """The mean |H| between each two axes, over uniform points and the latest of those given."""
+        """The mean |H| between each two axes, beside the largest, over uniform points and the latest given.
+
+        The diagonal is how much resolution each axis needs: how strongly it couples, times how fast H varies along it.
+        """
         size = points.shape[1]
         where = np.vstack([np.random.default_rng(0).random((300, size)), points[-200:]])
         coupling = np.zeros((size, size))
         coupling[np.triu_indices(size, 1)] = np.abs(self.hessian(where)).mean(axis=0)
-        return np.asarray((coupling + coupling.T + 1e-300) / (coupling.max() + 1e-300))
+        coupling = (coupling + coupling.T + 1e-300) / (coupling.max() + 1e-300)
+        here = self.hessian(where)
+        change = np.array(
+            [
+                np.abs(self.hessian(where + 0.03 * axis * np.sign(0.5 - where)) - here).mean()
+                for axis in np.eye(size)
+            ]
+        )
+        rough = (change + 1e-300) / (change.max() + 1e-300)
+        np.fill_diagonal(coupling, rough * coupling.max(axis=1) / (rough * coupling.max(axis=1)).max())
+        return coupling
 
 
 def axis_scales(coupling: Floats) -> Floats:
     """How fast the interactions vary along each axis, beside the fastest."""
-    return np.asarray(np.maximum(coupling.max(axis=1), 0.05))
+    return np.asarray(np.maximum(coupling.diagonal(), 0.05))
 
 
 def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -> Surrogate:
     """Fits distinct points. `coupling`, from a fit of fewer of them, shapes the Gaussians."""
+    scale = values.std() or 1.0
+    target = (values - values.mean()) / scale
     additive = _additive_layers(points.shape[1])
     layers = additive + [
         layer for scales in _shapes(points.shape[1], coupling) for layer in _layers(points, scales)
+    ]
+    layers += [
+        _Layer(centre[None], sharpness * stretch, prior)
+        for centre, sharpness in zip(*blobs.find(points, target), strict=True)
+        for stretch, prior in _BLOB_PRIORS
     ]
     centres = np.vstack([layer.centres for layer in layers])
     sharpness = np.vstack([np.broadcast_to(layer.sharpness, layer.centres.shape) for layer in layers])
     prior = np.concatenate([np.full(len(layer.centres), layer.prior) for layer in layers])
     ends = np.cumsum([len(layer.centres) for layer in layers])
     neighbours = [layer.neighbours() for layer in layers]
-    basis = gaussians(points, centres, sharpness)
-    scale = values.std() or 1.0
-    target = (values - values.mean()) / scale
+    basis = gaussians(points, centres, sharpness, "f8")
     probes = np.random.default_rng(0).standard_normal((len(points), _TRACE_PROBES))
     for relearning in range(_RELEARNINGS + 1):
         weighted = basis * np.sqrt(prior)
@@ -137,7 +167,7 @@ def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -
     misfit = scale * dual / (linalg.lapack.dtrtri(root, lower=1)[0] ** 2).sum(axis=0)
     weights = scale * prior * pull
     size = np.abs(weights) * np.sort(sharpness)[:, -2:].prod(axis=1) ** 0.5
-    kept = size > 1e-6 * size[ends[len(additive) - 1] :].max(initial=0)
+    kept = size > 1e-5 * size[ends[len(additive) - 1] :].max(initial=0)
     return Surrogate(centres[kept], sharpness[kept], weights[kept], misfit)
 
 

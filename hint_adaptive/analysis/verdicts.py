@@ -13,7 +13,7 @@ FALSE_CONFIRMATIONS = 0.03
 """The chance that noise ever confirms any pair of any output, however often the study is looked at."""
 CHECKS = 6
 CHECK_STEP = 0.3
-_LARGE = 0.02
+LARGE = 0.02
 """A solver's error is a true, repeatable interaction. Below this share of the output's spread, we ask for more."""
 _STAKES = np.array([0.25, 0.5, 1, 2, 4])
 _SECOND_STEP_ODDS = 8
@@ -62,7 +62,7 @@ class Case:
         """It is large; or small, but the same all over the box; or absent from nearly all of the box."""
         d = self.differences
         largest = np.abs(d.value[self.clear]).max(initial=0)
-        if largest > _LARGE * d.character.spread:
+        if largest > LARGE * d.character.spread:
             return True
         checks = self.followups[(d.step[self.followups] == CHECK_STEP) & d.known[self.followups]]
         if len(checks) < CHECKS or not largest:

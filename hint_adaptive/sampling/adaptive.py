@@ -6,11 +6,13 @@ from hint_adaptive.analysis import Adaptive, Differences, Ranking, slices
 from hint_adaptive.analysis.ranking import SETTLED_HIDDEN_SHARE
 from hint_adaptive.evidence import Evidence
 from hint_adaptive.records import Ints, Role
-from hint_adaptive.sampling import confirming, noisy, pilot, screening, slicing, survey
+from hint_adaptive.sampling import climbing, confirming, noisy, pilot, screening, slicing, survey
 from hint_adaptive.sampling.draft import Draft
 
-_PLANNING_HIDDEN = 8
-_VERDICT_SHARE = 0.2
+_VERDICT_SHARE = 0.13
+_EARLY_PROOF = 0.04
+_ENDING = 0.15
+_SCOUTING = 1.5
 _ALL_OUTPUTS_BELOW = 20_000
 """In rows. Past it, each round looks at one output only."""
 
@@ -21,7 +23,7 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
     if _open(draft):
         return
     names = _turn(evidence)
-    estimates = [Adaptive(Differences(evidence, name), _PLANNING_HIDDEN) for name in names]
+    estimates = [Adaptive(Differences(evidence, name), planning=True) for name in names]
     estimate = estimates[0]
     if _calibrate(draft, estimates):
         return
@@ -40,8 +42,12 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
             size,
             max(size // min(len(evidence.outputs), 4), 16, least) // (1 if estimate.seen.any() else 2) + 1,
         )
+    if room <= _ENDING * (len(evidence.pending) + room):
+        size = min(size, max(room // 2, 12, least))  # a verdict takes a few rounds
+    else:
+        size = min(size, room - int(0.9 * _ENDING * (len(evidence.pending) + room)))
     (_spend_noisy if estimate.differences.noisy else _spend)(draft, estimate, room, size)
-    if not len(draft):
+    if not len(draft) and not evidence.pending.any():
         pair = draft.rng.choice(
             np.flatnonzero(estimate.seen) if estimate.seen.any() else len(draft.space.pairs), 1
         )
@@ -96,13 +102,23 @@ def _settled(evidence: Evidence, name: str) -> bool:
     return ranking.hidden_share <= SETTLED_HIDDEN_SHARE and ranking.settled == 1
 
 
-def _scouting_claim(estimate: Adaptive) -> float:
+def _scouting_claim(estimate: Adaptive, room: int) -> float:
     """Against 1 for refinement. It falls as the hidden regions get small, but never to nothing."""
     scouted = (estimate.differences.quads.role == Role.SCOUT).sum()
     unseen = 1 - estimate.seen.mean()
-    return float(
-        np.sqrt(unseen) * max(0.15, 0.8 / (1 + scouted / 1500)) * (0.25 if estimate.space.size < 5 else 1)
-    )
+    # A find is worth more while there is budget left to map it.
+    left = room / (room + len(estimate.differences.values))
+    claim = _SCOUTING * left / (1 + scouted / 2000) * (0.25 if estimate.space.size < 5 else 1)
+    return float(np.sqrt(unseen) * max(0.12, claim))
+
+
+def _proof_allowance(estimate: Adaptive, room: int, size: int) -> float:
+    """Rows for peaks and verdicts. Most wait for the end of the budget, when the fits know where to put them."""
+    roles = estimate.differences.evidence.rows.role
+    spent = np.isin(roles, (Role.PEAK, Role.VERDICT)).sum()
+    if room > _ENDING * (len(roles) + room):
+        return min(_EARLY_PROOF * len(roles) - spent, size / 2)
+    return 0.8 * size
 
 
 def _spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
@@ -115,16 +131,19 @@ def _spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
     active = np.isin(np.arange(draft.space.size), draft.space.pairs[crowded])
     if len(crowded) and survey.probe_nested(draft, estimate, active):
         return
-    slicing.check_peaks(draft, estimate, size / 2)
-    confirming.confirm(draft, estimate, draft.affordable(size * _VERDICT_SHARE, 4) * 4)
+    if room > _ENDING * len(draft.evidence.pending) and climbing.climb(draft, estimate):
+        return
+    allowance = _proof_allowance(estimate, room, size)
+    slicing.check_peaks(draft, estimate, allowance * 0.7)
+    confirming.confirm(draft, estimate, allowance - len(draft))
     growing = [part for part in estimate.slices if slicing.has_room(part)]
     served = [pair for part in growing for pair in part.pairs if pair in estimate.fitted or not part.ready]
     alone = np.setdiff1d(seen, served)
     claims = np.array(
         [
-            _scouting_claim(estimate),
-            len(served) / len(seen) if growing else 0,
-            max(len(alone), len(crowded) / 2) / len(seen)
+            _scouting_claim(estimate, room),
+            len(served) / len(seen) * min(sum(slicing.need(estimate, part) for part in growing), 1),
+            max(sum(0.3 if pair in estimate.fitted else 1 for pair in alone), len(crowded) / 2) / len(seen)
             + (0.05 if len(draft.evidence.pending) > 1000 else 0),
         ]
     )
@@ -154,20 +173,23 @@ def _survey(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: in
     for chosen, stream in lots:
         cost = survey.cost(draft, estimate, chosen)
         count = max(
-            draft.affordable((rows - refining) / len(lots), cost), not estimate.means.count[chosen].any()
+            draft.affordable((rows - refining) / len(lots), cost), int(not estimate.means.count[chosen].any())
         )
-        survey.uniform(draft, estimate, chosen, min(count, (room - len(draft)) // cost), stream)
+        survey.uniform(draft, estimate, chosen, min(count, max(room - len(draft), 0) // cost), stream)
 
 
 def _spend_noisy(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
-    confirming.confirm(draft, estimate, size * 2 * _VERDICT_SHARE)
+    roles = draft.evidence.rows.role
+    # The first verdict is worth more than any score; later ones share the budget with the ranking.
+    limit = (_VERDICT_SHARE if estimate.confirmed.sum() >= 3 else 3 * _VERDICT_SHARE) * (len(roles) + size)
+    confirming.confirm(draft, estimate, min(limit - (roles == Role.VERDICT).sum(), size / 2))
     noisy.probe_steps(draft, estimate, size / 3)
     rows, seen = max(size - len(draft), size / 4), np.flatnonzero(estimate.seen)
     cost, widest = noisy.design_cost(draft), estimate.wanted_step.size == noisy.widest(estimate)
     designs = (draft.evidence.rows.role == Role.FACTORIAL).any()
-    share = 0.0 if cost > room - len(draft) else 0.75 if widest and len(seen) else 0.5 if widest else 0.15
+    share = 0.0 if cost > room - len(draft) else 0.9 if widest and len(seen) else 0.5 if widest else 0.15
     if share:
-        first = not designs and 3 * cost < len(draft.evidence.pending) + room
+        first = int(not designs and 3 * cost < len(draft.evidence.pending) + room)
         count = max(draft.affordable(rows * share, cost), first)
         noisy.factorials(draft, estimate, min(count, int((room - len(draft)) // cost)))
     scouting = (1 - share) * (0.3 if len(seen) and not (widest and share) else 1) * (not estimate.seen.all())

@@ -49,6 +49,12 @@ class Draft:
         even = _sobol(self.space.size, self.evidence.study.seed, stream)[drawn : drawn + count]
         return np.vstack([even, self.rng.random((count - len(even), self.space.size))])
 
+    def cuts(self, active: Bools, count: int) -> tuple[Bools, Bools, Bools]:
+        """The sides of quads that part the active parameters into random halves."""
+        rank = np.where(active, self.rng.random((count, len(active))), 2).argsort(axis=1).argsort(axis=1)
+        first = rank < active.sum() // 2
+        return np.zeros_like(first), first, active & ~first
+
     def affordable(self, rows: float, cost: float) -> int:
         """How many things of this cost to buy, so as to spend `rows` on average."""
         return int(max(rows, 0) / cost + self.rng.random())

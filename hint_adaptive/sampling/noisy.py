@@ -26,7 +26,7 @@ def measure_noise(draft: Draft, estimate: Adaptive) -> bool:
     if len(probes):
         return bool(d.pending[probes[: 2 * _FIRST_PROBES]].any())
     cores = draft.turned_cores(*draft.space.stencils(draft.draws(_FIRST_PROBES, Role.PROBE, 0), step), step)
-    sides = survey.random_cuts(draft, np.ones(draft.space.size, bool), _FIRST_PROBES)
+    sides = draft.cuts(np.ones(draft.space.size, bool), _FIRST_PROBES)
     for repeat in range(2):
         draft.quads(cores, sides, Role.PROBE, seeds=draft.seeds(cores, repeat))
     return True

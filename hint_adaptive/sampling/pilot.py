@@ -9,7 +9,7 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.spec import FINEST_STEP
 
-_LINE_SPACING = 1e-4
+_LINE_SPACING = 3e-5
 _REPEATS_FOR_STATE = 12
 
 
@@ -63,7 +63,7 @@ def follow_up(draft: Draft, d: Differences) -> None:
     if found.honours_seed is False and len(pilot) < _REPEATS_FOR_STATE:
         repeat(draft, pilot[1:2].repeat(_REPEATS_FOR_STATE), same_seed=True)
     lines = (evidence.rows.role == Role.LINE).sum() // LINE_POINTS
-    rough = found.roughness > 1e-10 * np.nanmax(np.abs(d.values), initial=0)
+    rough = found.roughness > 1e-8 * np.nanmax(np.abs(d.values), initial=0)
     wanted = 1 if d.noisy else 5 if rough else 3 if len(d.values) > 1500 else 1
     if lines < wanted:
         rows = np.flatnonzero(np.isfinite(d.values) & ~np.isin(evidence.rows.role, (Role.PILOT, Role.LINE)))
@@ -80,9 +80,12 @@ def repeat(draft: Draft, rows: Ints, *, same_seed: bool) -> None:
 
 
 def _test_at(draft: Draft, rows: Ints) -> None:
-    """A very short line from each row, then the row again, with its own seed and with another."""
-    for point in draft.evidence.points(rows):
-        inward = np.sign(0.5 - point) * draft.rng.uniform(0.5, 1, len(point)) * ~draft.space.discrete
-        draft.points(point + np.arange(1, LINE_POINTS + 1)[:, None] * _LINE_SPACING * inward, Role.LINE)
+    """Two very short lines from each row, then the row again, with its own seed and with another."""
+    moving = ~draft.space.discrete
+    along = np.tile(np.arange(1, LINE_POINTS // 2 + 1), 2)[:, None]
+    across = np.repeat([0, LINE_POINTS], LINE_POINTS // 2)[:, None]
+    for point, half in zip(draft.evidence.points(rows), draft.cuts(moving, len(rows))[1], strict=True):
+        inward = np.sign(0.5 - point) * draft.rng.uniform(0.5, 1, len(point)) * moving
+        draft.points(point + np.where(half, across, along) * _LINE_SPACING * inward, Role.LINE)
     repeat(draft, rows, same_seed=True)
     repeat(draft, rows, same_seed=False)

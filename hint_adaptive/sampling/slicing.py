@@ -15,6 +15,7 @@ _FILL_SHARE = 0.15
 _CANDIDATES = (1000, 1500)
 _CLOSEST = 0.004
 _SECOND_CHECK_STEP = 0.04
+_NEED = 500
 _SURPRISE = 1.6
 """A fit whose peak is this far above any real stencil is checked."""
 
@@ -32,23 +33,25 @@ def add_points(draft: Draft, part: Slice, points: Floats, role: Role) -> None:
         draft.rows(cores, np.tile(part.mask, (len(points), 1)), draft.seeds(cores), role)
 
 
-def _need(estimate: Adaptive, part: Slice) -> float:
+def need(estimate: Adaptive, part: Slice) -> float:
     """Its claim on the budget: more with more axes, and little once it predicts left-out points."""
     if not part.ready:
         return 2.0 * len(part.axes)
     size = max(estimate.scores.magnitude[pair] for pair in part.pairs) + 1e-300
-    return (min(len(part.axes), 4) - 1) * float(np.clip(3000 * np.abs(part.fit.misfit).mean() / size, 0.1, 1))
+    return (min(len(part.axes), 4) - 1) * float(
+        np.clip(_NEED * np.abs(part.fit.misfit).mean() / size, 0.1, 1)
+    )
 
 
 def refine(draft: Draft, estimate: Adaptive, rows: float) -> None:
     """Shares the rows among the slices, in lots that are worth a new fit."""
     parts = [part for part in estimate.slices if has_room(part)]
-    needs = np.array([_need(estimate, part) for part in parts])
+    needs = np.array([need(estimate, part) for part in parts])
     held = np.array([len(part.own) for part in parts], float)
     lots = np.zeros(len(parts), int)
     while lots.sum() < rows and parts:
         k = int((held / needs).argmin())
-        lot = int(min(max(held[k] / 6, 12), np.ceil(rows - lots.sum())))
+        lot = int(min(parts[k].next_lot, np.ceil(rows - lots.sum())))
         lots[k] += lot
         held[k] += lot
     for part, lot in zip(parts, lots, strict=True):
@@ -66,7 +69,7 @@ def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
 
 def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
     rng, size = draft.rng, len(part.axes)
-    seeds = _witness_corners(estimate, part)[:count] if len(part.own) < 100 else np.empty((0, size))
+    seeds = _witness_corners(estimate, part)[:count]
     add_points(draft, part, seeds, Role.SLICE)
     taken, count = np.vstack([part.points, seeds]), count - len(seeds)
     uniform = part.snap(rng.random((_CANDIDATES[0], size)))
@@ -130,7 +133,7 @@ def check_peaks(draft: Draft, estimate: Adaptive, rows: float) -> None:
         if not fit.slice.ready or len(fit.checks) >= allowed or d.pending[fit.checks].any():
             continue
         # A narrow stencil can miss a jump that the fit has placed nearly right.
-        missed = len(fit.checks) % 2 and np.abs(d.derivative(fit.checks[-1:])) < 0.2 * fit.claimed
+        missed = len(fit.checks) and fit.shown < 0.1 * fit.claimed
         if not len(fit.checks) or fit.claimed > _SURPRISE * fit.shown or len(fit.checks) < allowed - 5:
             width = max(step, _SECOND_CHECK_STEP) if missed else step
             centre = np.where(fit.slice.mask, fit.slice.embed(_summit(draft, fit, width)), pilot.anchor(d))
@@ -140,7 +143,7 @@ def check_peaks(draft: Draft, estimate: Adaptive, rows: float) -> None:
 
 def _summit(draft: Draft, fit: Fitted, step: float) -> Floats:
     part = fit.slice
-    points = np.vstack([part.points[part.fitted][-300:], draft.rng.random((100, len(part.axes)))])
+    points = np.vstack([part.points[part.fitted][-200:], draft.rng.random((60, len(part.axes)))])
     for reach in (0.04, 0.015, 0.005, 0):
         best = points[np.argsort(-fit.magnitude_at(part.embed(points), step))[:4]]
         moves = reach * draft.rng.standard_normal((40, len(part.axes)))

@@ -92,13 +92,6 @@ def refine(draft: Draft, estimate: Adaptive, pair: int, count: int) -> None:
     measure(draft, estimate, cores, np.array([pair]), Role.REFINE, 1 / density[chosen])
 
 
-def random_cuts(draft: Draft, active: Bools, count: int) -> tuple[Bools, Bools, Bools]:
-    """Sides that part the active parameters into halves."""
-    rank = np.where(active, draft.rng.random((count, len(active))), 2).argsort(axis=1).argsort(axis=1)
-    first = rank < active.sum() // 2
-    return np.zeros_like(first), first, active & ~first
-
-
 def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
     """The same group test at three steps around one centre. Returns whether the step still waits on them."""
     d, space = estimate.differences, draft.space
@@ -109,7 +102,7 @@ def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
         return bool(d.pending[nested].any())
     margin = steps.ROUGH_STEP / 2
     for draw in draft.draws(missing, Role.NESTED, nested.sum() // 3):
-        sides, centre = random_cuts(draft, active, 1), space.snap(margin + draw[None] * (1 - 2 * margin))
+        sides, centre = draft.cuts(active, 1), space.snap(margin + draw[None] * (1 - 2 * margin))
         for step in steps.LADDER[:3]:
             core = draft.cores(centre - active * step / 2, centre + active * step / 2, step)
             draft.quads(core, sides, Role.NESTED)

@@ -1,0 +1,69 @@
+"""Evaluations needed for the paper's findings in its three dense models: python -m benchmarks.discoveries"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hint_adaptive import Report, api, inputs
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ANSWERS = {
+    "bap": {("rate_E", "rate_I"): 1, ("g_leak", "rate_I"): 10, ("height", "rate_E"): 10},
+    "soma": {("g_SK", "g_Kv3"): 5},
+    "npzd": {("mu", "m_P"): 1},
+}
+"""The worst global rank that each pair may have."""
+SETTINGS = {
+    "paper, step 0.1": {"strategy": "paper", "step": 0.1},
+    "ours, step 0.1": {"step": 0.1},
+    "ours, defaults": {"step": "auto"},
+}
+
+
+def after(report, evaluations):
+    """The report as it stood after its first evaluations."""
+    evidence = report.evidence
+    return Report(
+        replace(evidence, finished=evidence.finished & (np.arange(len(evidence.finished)) < evaluations))
+    )
+
+
+def ranks(report, pairs):
+    order = report.analysis().order("global").tolist()
+    return [order.index(report.evidence.space.pair(*pair)) + 1 for pair in pairs]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(ANSWERS))
+    parser.add_argument("--budget", type=int, default=32_000)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--only", default="", help="Run the settings whose names contain this.")
+    options = parser.parse_args()
+    budgets = [int(b) for b in options.budget / 2 ** (np.arange(20, -1, -1) / 2) if b >= 120]
+    print("Seeds of 5 with the answer, after", budgets)
+    for name in options.models:
+        read, answer = inputs.read_study(EXAMPLES / name / "study.toml"), ANSWERS[name]
+        for label, settings in SETTINGS.items():
+            if options.only not in label:
+                continue
+            right, last = np.zeros(len(budgets), int), []
+            for seed in range(options.first_seed, options.first_seed + 5):
+                study = read.study.changed(budget=options.budget, seed=seed, **settings)
+                report = api.run(study, read.backend, 0, None, progress=False)[0]
+                right += [
+                    np.less_equal(ranks(after(report, b), answer), [*answer.values()]).all() for b in budgets
+                ]
+                last.append((report.analysis().estimate.step.size, *ranks(report, answer)))
+            holds = np.minimum.accumulate(right[::-1])[::-1] >= 4
+            needed = budgets[holds.argmax()] if holds.any() else f"over {options.budget}"
+            print(
+                f"{name}, {label}: {needed} evaluations; {right.tolist()}; final step and ranks {last}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
