@@ -53,11 +53,14 @@ class Rounding:
             last_digit=next((share for share in shares if _multiples(levels, decades * share)), 0),
         )
 
-    def gaps(self, values: Floats) -> Floats:
-        """The distance to the next number that could have been written. A row that is finer has none."""
+    def gaps(self, values: Floats, relative: bool = False) -> Floats:
+        """The distance to the next number that could have been written. A row that is finer has none.
+
+        A small float32 may be a sum of typical ones, and as coarse; if `relative`, it is a product.
+        """
         gaps = np.zeros(values.shape)
         if self.single:
-            near = 2.0**-22 * np.fmax(np.abs(values), self.single)
+            near = 2.0**-22 * np.fmax(np.abs(values), 2.0**-126 if relative else self.single)
             gaps = np.where(_single(values)[..., None], near, 0)
         if self.lattice:
             fits = _multiples(values - self.origin, self.lattice, 1e-2)

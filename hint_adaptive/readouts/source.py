@@ -46,7 +46,7 @@ class Source:
     def read(self, runs: Ints, relative: bool) -> "Lot":
         """`relative` is for logarithms, where a tiny sample counts as much as a large one."""
         found = list(bundles(self.shelf, self.name, runs))
-        errors = [self.rounding.gaps(bundle.values) / 2 for bundle in found]
+        errors = [self.rounding.gaps(bundle.values, relative) / 2 for bundle in found]
         for bundle, error in zip(found, errors, strict=True):
             if not relative:
                 error += ROUND_OFF * np.fmax.reduce(
@@ -74,6 +74,20 @@ class Lot:
         for bundle, error in self._each():
             result.values[bundle.rows], result.error[bundle.rows] = bundle.on(grid, error, stretch)
         return result
+
+    def aligned(self, other: "Lot") -> "Lot":
+        """At the times that `other` has in each run."""
+        found, errors, owner = [], [], np.full(self.runs, -1)
+        for number, bundle in enumerate(other.bundles):
+            owner[bundle.rows] = number
+        for bundle, error in self._each():
+            for number in set(owner[bundle.rows].tolist()) - {-1}:
+                shared, grid = owner[bundle.rows] == number, other.bundles[number].grid
+                part = Bundle(bundle.rows[shared], bundle.grid, bundle.values[shared])
+                moved = part.on(grid, error[shared])
+                found.append(Bundle(part.rows, grid, moved.values))
+                errors.append(moved.error)
+        return Lot(self.runs, found, errors, self.rounding)
 
     def final(self) -> Measured:
         result = blank(self.runs)

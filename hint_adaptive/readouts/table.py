@@ -203,7 +203,8 @@ class OutputTable:
         multiply, referenced = self._study.prior == "multiply", len(sources) > 1
         if multiply or referenced:  # the analysis can see the rounding of a number only as it was written
             for values, error in sources:
-                error += Rounding.of(values[known], self._study.discrete).gaps(values[:, None])[:, 0] / 2
+                rounding = Rounding.of(values[known], self._study.discrete)
+                error += rounding.gaps(values[:, None], multiply)[:, 0] / 2
         ranked = departure(sources[0], sources[1] if referenced else None, multiply)
         about = f"{about} {explain_prior(name, multiply, referenced)}".strip()
         about += _lost(ranked, np.isfinite(sources[0].values) & known)

@@ -84,8 +84,9 @@ def _interpolate(times: Floats, known: Measured, targets: Floats) -> Measured:
     if len(times) == 1:
         return Measured(*(np.repeat(array, len(targets), axis=1) for array in known))
     filled, missing = known.values.copy(), np.isnan(known.values)
-    for row in np.flatnonzero(missing.any(axis=1)):
+    for row in np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1)):
         filled[row] = np.interp(times, times[~missing[row]], filled[row, ~missing[row]])
+    filled[missing.all(axis=1)] = 0
     knots = np.flatnonzero(np.diff(times, append=np.inf) > 0)  # a solver repeats the time of an event
     miss = np.abs(spline(np.union1d(knots[::2], knots[-1:]), times) - filled)
     doubt = 2 * maximum_filter1d(miss + np.nan_to_num(known.error), 7, axis=1)

@@ -101,7 +101,8 @@ class Trace:
         return [Source.survey(self.shelf, name, runs, self.study.discrete) for name in names]
 
     def _read(self, sources: list[Source], runs: Ints) -> list[Lot]:
-        return [source.read(runs, self.multiply) for source in sources]
+        own, *expected = (source.read(runs, self.multiply) for source in sources)
+        return [own, *(each.aligned(own) for each in expected)]
 
     def _departure(self, measured: list[Measured]) -> Measured:
         return departure(measured[0], measured[1] if measured[1:] else None, self.multiply)

@@ -143,3 +143,13 @@ def test_traces_beyond_the_memory_limit_are_still_read_and_pickled(monkeypatch):
     for read in (table.trace, pickle.loads(pickle.dumps(table.trace))):
         np.testing.assert_array_equal([read("V", run) for run in range(9)], traces)
         assert read("V", 9) is None
+
+
+def test_a_reference_trace_is_read_at_the_simulators_times():
+    own, coarse = np.linspace(0, 0.9, 100), np.linspace(0, 1, 30)
+    table = OutputTable(Study(parameters={"a": (0, 1), "b": (0, 1)}))
+    traces = {"time": own, "V": np.sin(own) + 2, "reference:time": coarse, "reference:V": np.sin(coarse)}
+    table.take(Results(np.array([0]), {name: trace[None] for name, trace in traces.items()}, 0))
+    outputs = table.outputs(1)
+    assert list(outputs) == ["V.final", "V.mean"]
+    assert all(abs(output.values[0] - 2) <= output.error[0] < 1e-5 for output in outputs.values())
