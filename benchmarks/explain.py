@@ -34,7 +34,8 @@ def equations(seeds, _):
         exact = [each for each in terms if each.keys() == truth.keys()]
         worst = max(abs(each[name] / truth[name] - 1) for each in exact for name in truth)
         print(
-            f"{kind}: exactly the planted terms in {len(exact)} of {len(seeds)}; worst coefficient off by {worst:.1%}"
+            f"{kind}: exactly the planted terms in {len(exact)} of {len(seeds)}; "
+            f"worst coefficient off by {worst:.1%}"
         )
     print(f"pure noise: an equation in {sum(bool(planted('noise', seed)) for seed in seeds)} of {len(seeds)}")
 
@@ -65,7 +66,8 @@ def hooker(seeds, _):
         truth *= 2 * np.sqrt(2) / 3
         errors.append(np.abs(found.dependence.values - truth).max() / np.ptp(truth))
     print(
-        f"integrated gradients, at worst: their sum is off by {max(gaps):.1g}, one of them by {max(parts):.2%} of it"
+        f"integrated gradients, at worst: their sum is off by {max(gaps):.1g}, "
+        f"one of them by {max(parts):.2%} of it"
     )
     print(f"partial dependence: largest error {np.mean(errors):.1%} of its range, at worst {max(errors):.1%}")
 
@@ -88,8 +90,9 @@ def nmda(seeds, folder):
             ratios.append([abs(before.derivative) / theirs, abs(found.peak.derivative) / theirs])
         before, after = np.array(ratios).T
         print(
-            f"nmda, a study of {budget} and 400 more: reaches the authors' {theirs:.4g} in {(after >= 1).sum()} of "
-            f"{len(seeds)}; {after.mean():.2f} of it on average, at least {after.min():.2f}; before, {before.mean():.2f}"
+            f"nmda, a study of {budget} and 400 more: reaches the authors' {theirs:.4g} "
+            f"in {(after >= 1).sum()} of {len(seeds)}; {after.mean():.2f} of it on average, "
+            f"at least {after.min():.2f}; before the search, {before.mean():.2f}"
         )
     return None
 

@@ -33,7 +33,8 @@ def explain(
     """Says what happens where a pair interacts. Print the result for a few lines of text.
 
     >>> from hint_adaptive import explore
-    >>> report = explore(lambda a, b, c: 3 * a * b + 2 * c, dict.fromkeys("abc", (0, 1)), budget=300, workers=0)
+    >>> box = dict.fromkeys("abc", (0, 1))
+    >>> report = explore(lambda a, b, c: 3 * a * b + 2 * c, box, budget=300, workers=0)
     >>> explain(report, "a", "b").formula
     'y = 3*a*b + 2*c'
 
@@ -58,12 +59,19 @@ def explain(
         model, readouts = read.backend, read.study.readouts
         workers = read.workers if workers is None else workers
     report = study if isinstance(study, Report) else api.load(study, readouts=readouts)
-    asked = {"output": output, "region": region, "baseline": baseline, "target": target, "budget": budget}
-    if model is None or budget == 0:
-        return explain_report(report, first, second, **asked)
-    backend = simulators.as_backend(model, vectorized, reference)
+    controller = None
+    if model is not None:
+        controller = _controller(report, simulators.as_backend(model, vectorized, reference), workers, output)
     return explain_report(
-        report, first, second, controller=_controller(report, backend, workers, output), **asked
+        report,
+        first,
+        second,
+        output,
+        region,
+        controller=controller,
+        baseline=baseline,
+        target=target,
+        budget=budget,
     )
 
 

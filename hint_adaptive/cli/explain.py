@@ -8,7 +8,7 @@ import click
 
 
 def _typed(text: str, choices: tuple[Any, ...] | None = None) -> Any:
-    """The choice that is written so, or else a number, or else the text, which the library will refuse by name."""
+    """The choice that is written so, or else a number, or else the text for the library to judge."""
     for choice in choices or ():
         if text == (str(choice).lower() if isinstance(choice, bool) else str(choice)):
             return choice

@@ -18,11 +18,13 @@ def explain_report(
     report: "Report",
     first: str,
     second: str,
+    output: str | None = None,
+    region: int = 0,
     *,
     controller: "AbstractContextManager[Runs] | None" = None,
     **settings: Any,
 ) -> Explanation:
-    """Explains a pair from a report. `settings` are a `Request`'s.
+    """Explains a pair from a report. `settings` are the rest of a `Request`.
 
     New runs go to `controller`, which is entered only once the request has been found valid.
     """
@@ -32,7 +34,7 @@ def explain_report(
     from hint_adaptive.explanations.subject import Subject
 
     with checked():
-        request = Request(first=first, second=second, **settings)
+        request = Request(first=first, second=second, output=output, region=region, **settings)
     subject = Subject(report, request)
     if controller is None or not request.budget:
         return Assembly(subject, None).document()

@@ -98,7 +98,7 @@ class Assembly:
     def _equation(self, allowance: int) -> Equation:
         s, (low, high) = self.subject, self.subject.box
         data = recorded.sample(s.evidence, s.values, s.box, s.noisy)
-        spread = data.take(~recorded.anchored(data, self.space.discrete).any(axis=1)).cores
+        spread = data.take(recorded.spread(data, self.space.discrete)).cores
         if self.lab and (count := min(allowance, 2 * SPREAD_CORES - spread)) > 0:
             draws = np.random.default_rng(s.evidence.rounds).uniform(low, high, (count, len(low)))
             points = self.space.snap(draws)
@@ -119,17 +119,20 @@ class Assembly:
     def _rules(self) -> Rules:
         s = self.subject
         magnitude = self._maps[0]
+        if (step := s.estimate.step.size) >= 0.5:
+            raise LeftOut(f"the study's step, {step:g} of each range, is too wide to tell places apart")
         table = rules.evened(*s.estimate.spread_points(s.pair), s.axes, magnitude)
         return rules.fit_rules(self.space, np.append(s.axes, s.thirds), *table)
 
     def _dependence(self) -> Dependence:
         first, second = (self.space.axes[k] for k in self.subject.axes)
-        return partial_dependence(first, second, self._maps[1])
+        return partial_dependence(first, second, self._maps[1], self.subject.estimate.step.size)
 
     def _attributions(
         self, peak: Strongest | None, equation: Equation | None, allowance: int
     ) -> Attributions:
         s, space = self.subject, self.space
+        s.require_seen()
         if not peak:
             raise LeftOut("they are taken at the strongest point, and there is none")
         start, end = s.baseline, s.locate(peak.point)
@@ -214,6 +217,6 @@ class Assembly:
             corners[:, [1 + place, 3], k] = s.locate(peak.stepped)[k]
         corners[np.arange(len(thirds)), :, thirds] = np.where(lower[thirds] < 0.5, 0.85, 0.15)[:, None]
         outputs = self.lab.points(self.space.snap(corners.reshape(-1, len(lower)))).reshape(-1, 4)
-        d, difference = s.estimate.differences, peak.outputs[3] - peak.additive
+        difference = peak.outputs[3] - peak.additive
         change = np.abs(outputs @ SIGNS - difference)
-        return list(change > max(2 * np.median(d.floor[d.known]), 0.01 * abs(difference)))
+        return list(change > max(2 * s.floor, 0.01 * abs(difference)))

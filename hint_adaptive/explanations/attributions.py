@@ -28,7 +28,7 @@ def integrated_gradients(
 
 
 def gradient_x_input(function: Function, space: Space, start: Floats, end: Floats, step: float) -> Floats:
-    """The slope at `end`, over a step back toward `start`, times the way from there: 1 + parameters points."""
+    """The slope over a step from `end` toward `start`, times the whole way: 1 + parameters points."""
     moved = np.flatnonzero(start != end)
     way = (end - start)[moved]
     back = np.tile(end, (len(moved) + 1, 1))

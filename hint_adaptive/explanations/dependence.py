@@ -20,9 +20,10 @@ def _nodes(axis: Axis) -> tuple[Floats, Floats]:
     return nodes, np.diff(np.concatenate([[0], (nodes[1:] + nodes[:-1]) / 2, [1]]))
 
 
-def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats) -> Dependence:
-    """The mixed derivative of a partial dependence is the mean of H, so integrating that map twice gives it back,
-    up to the additive part. That needs no new run, and no model of the main effects.
+def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats, step: float) -> Dependence:
+    """Integrates the signed map twice, which needs no new run and no model of the main effects.
+
+    The mixed derivative of a partial dependence is the mean of H, and only its additive part is lost in it.
     """
     cells = len(mean_derivative)
     surface = np.pad(mean_derivative.cumsum(axis=0).cumsum(axis=1) / cells**2, (1, 0))
@@ -32,5 +33,8 @@ def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats) -> De
     values -= by_row @ values
     values -= (values @ by_column)[:, None]
     return Dependence(
-        first=first.values(along).tolist(), second=second.values(across).tolist(), values=values.tolist()
+        first=first.values(along).tolist(),
+        second=second.values(across).tolist(),
+        values=values.tolist(),
+        step=step,
     )

@@ -27,7 +27,7 @@ class Equation(Frozen):
     """Valid in the region only. For a Poisson model, the terms add up to the logarithm of the mean."""
 
     family: Literal["gaussian", "poisson"]
-    intercept: float
+    intercept: float = Field(description="Rounded to under 1% of the spread of the terms' sum.")
     terms: list[Term]
     digits: int = Field(description="Significant digits that the coefficients need to reproduce the fit.")
     r2: float = Field(description="On cores that took no part in choosing the terms.")
@@ -55,6 +55,7 @@ class Dependence(Frozen):
     first: list[Value]
     second: list[Value]
     values: list[list[float]] = Field(description="Indexed [along the first, along the second].")
+    step: float = Field(description="The study's; detail finer than this share of a range is averaged away.")
 
 
 class Strongest(Frozen):
@@ -148,7 +149,7 @@ class Explanation(Frozen):
         if len(terms) > _SHOWN_TERMS:
             terms = [term for term in terms if set(term.parameters) & set(self.pair)]
         parts = [f"{term.coefficient:+.{equation.digits}g}*{term.name}" for term in terms]
-        parts += [f"{equation.intercept:+.{equation.digits}g}"] if equation.intercept else []
+        parts += [f"{equation.intercept:+.15g}"] if equation.intercept else []
         right = " ".join(f"{part[0]} {part[1:]}" for part in parts).removeprefix("+ ")
         right = f"-{right[2:]}" if right.startswith("- ") else right
         if rest := len(equation.terms) - len(terms):
@@ -169,7 +170,10 @@ class Explanation(Frozen):
             self.attributions and _attributions(self.attributions),
             self.prototype and self._prototype(self.prototype),
             _graph(self.graph),
-            *(f"No {part}: {why}." for part, why in self.left_out.items()),
+            *(
+                f"No {', '.join(part for part in self.left_out if self.left_out[part] == why)}: {why}."
+                for why in dict.fromkeys(self.left_out.values())
+            ),
             f"New evaluations: {self.new_evaluations} of a budget of {self.budget}." if self.budget else None,
         ]
         return "\n".join(line for line in lines if line)
@@ -199,19 +203,23 @@ class Explanation(Frozen):
         return line
 
     def _dependence(self, dependence: Dependence) -> str:
+        a, b = self.pair
         cells = [(value, i, j) for i, row in enumerate(dependence.values) for j, value in enumerate(row)]
         low, high = (
-            f"{value:+.3g} ({self._point({self.pair[0]: dependence.first[i], self.pair[1]: dependence.second[j]})})"
+            f"{value:+.3g} ({self._point({a: dependence.first[i], b: dependence.second[j]})})"
             for value, i, j in (min(cells), max(cells))
         )
-        return f"Partial dependence, less its additive part: from {low} to {high}."
+        return (
+            f"Partial dependence, less its additive part, at step {dependence.step:g}: from {low} to {high}."
+        )
 
     def _peak(self, peak: Strongest) -> str:
         return (
             f"Strongest point {'found' if peak.searched else 'on record'}: {self._point(peak.point)}. "
-            f"Stepping both by {peak.step:g} of their ranges changes {self.quantity} by "
+            f"One step up in both changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
-            f"{peak.additive - peak.outputs[0]:+.4g} (mixed derivative {_measured(peak.derivative, peak.error)})."
+            f"{peak.additive - peak.outputs[0]:+.4g} "
+            f"(step {peak.step:g}, mixed derivative {_measured(peak.derivative, peak.error)})."
         )
 
     def _prototype(self, prototype: Prototype) -> str:
@@ -219,7 +227,8 @@ class Explanation(Frozen):
         aim = {"max": "Largest", "min": "Smallest"}[goal] if isinstance(goal, str) else f"Nearest to {goal:g}"
         return (
             f"{aim} {'found' if prototype.searched else 'on record'}: "
-            f"{self.quantity} = {_measured(prototype.value, prototype.error)} at {self._point(prototype.point)}."
+            f"{self.quantity} = {_measured(prototype.value, prototype.error)} "
+            f"at {self._point(prototype.point)}."
         )
 
     def _point(self, point: Mapping[str, Value]) -> str:
@@ -234,7 +243,7 @@ def _listed(items: Iterable[str], shown: int = _SHOWN, total: int = 0) -> str:
 
 
 def _measured(value: float, error: float | None) -> str:
-    return f"{value:.4g}" + (f" ± {error:.2g}" if error else "")
+    return f"{value:.4g}" + (f" ± {error:.2g}" if error and error > 1e-5 * abs(value) else "")
 
 
 def _rules(tree: Rules) -> str:
@@ -261,7 +270,7 @@ def _attributions(found: Attributions) -> str:
 def _graph(graph: Graph) -> str:
     pairs = _listed((" × ".join(edge.pair) for edge in graph.edges), total=graph.stable_pairs)
     triples = _listed(" × ".join(triple) for triple in graph.triples)
-    untested = f" ({graph.untested_triples} candidates not examined)" if graph.untested_triples else ""
+    untested = f" ({graph.untested_triples} not examined)" if graph.untested_triples else ""
     return (
         f"Stable pairs: {pairs or 'none'}. Triples that act as a group: {triples or 'none found'}{untested}."
     )

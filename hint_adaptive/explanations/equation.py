@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from hint_adaptive.explanations.document import Equation, Term
-from hint_adaptive.explanations.recorded import LeftOut, Sample, anchored
+from hint_adaptive.explanations.recorded import LeftOut, Sample, anchored, spread
 from hint_adaptive.records import Bools, Floats, Ints
 from hint_adaptive.space import Space
 from hint_adaptive.uoi import UoILasso, UoIPoisson
@@ -83,7 +83,8 @@ def _screened(x: Floats, y: Floats, exact_or_short: bool) -> list[int]:
     """The columns that forward selection takes first, which bounds the cost of resampling."""
     x, y = x - x.mean(axis=0), y - y.mean()
     x, y = x / (np.linalg.norm(x, axis=0) + 1e-300), y / (np.linalg.norm(y) + 1e-300)
-    chosen, left = [], [1.0]
+    chosen: list[int] = []
+    left = [1.0]
     while len(chosen) < min(_CANDIDATES, x.shape[1], len(y) // 3) and left[-1] > 1e-16:
         size = np.einsum("nk,nk->k", x, x)
         gain = (y @ x) ** 2 / np.where(size > 1e-10, size, np.inf)
@@ -100,7 +101,7 @@ def _screened(x: Floats, y: Floats, exact_or_short: bool) -> list[int]:
 
 
 def _contrasts(x: Floats, data: Sample, noise: Noise) -> tuple[Floats, Floats, Ints]:
-    """Noise that a seed fixes cancels between its rows, so their differences are weighted by their precision."""
+    """Noise that a seed fixes cancels between its rows, so their differences get more weight."""
     _, first, group = np.unique([data.core, data.seed], axis=1, return_index=True, return_inverse=True)
     table = np.column_stack([x, data.values])
     count = np.bincount(group)
@@ -165,11 +166,11 @@ def _representative(space: Space, data: Sample, axes: Ints) -> tuple[Sample, Boo
 
     A fit that is tested in a slice says nothing about the parameters outside it.
     """
+    free, none = spread(data, space.discrete), np.zeros(space.size, bool)
+    if data.take(free).cores >= SPREAD_CORES:
+        used = free | (np.cumsum(~free) <= free.sum())
+        return data.take(used), free[used], none
     pinned = anchored(data, space.discrete)
-    spread, none = ~pinned.any(axis=1), np.zeros(space.size, bool)
-    if data.take(spread).cores >= SPREAD_CORES:
-        used = spread | (np.cumsum(~spread) <= spread.sum())
-        return data.take(used), spread[used], none
     patterns, counts = np.unique(pinned[~pinned[:, axes].any(axis=1)], axis=0, return_counts=True)
     held = patterns[counts.argmax()] if len(counts) else none
     data = data.take((pinned == held).all(axis=1))
@@ -184,6 +185,12 @@ def _noise_variance(data: Sample, noise: Noise, counts: bool) -> float:
 
 def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: Noise) -> tuple[Equation, Fit]:
     """`pairs` may have products, and the first is the one to explain. Raises `LeftOut` for a poor fit."""
+    if counts and noise.shared:
+        # One seed's luck runs through all its rows, so a large design must not outvote the other seeds.
+        order = np.argsort(data.seed, kind="stable")
+        data = data.take(
+            order[np.arange(len(order)) - np.searchsorted(data.seed[order], data.seed[order]) < 4]
+        )
     data, testable, held = _representative(space, data, pairs[0])
     if data.cores < _FEWEST_CORES:
         raise LeftOut(
@@ -206,7 +213,7 @@ def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: N
             # A count keeps its Poisson model unless a plain one is clearly better, as for n*m.
             if (loss := (1 - score) * (0.7 if poisson else 1)) < best_loss:
                 best, best_loss, r2 = centred, loss, float(score)
-    variance = np.cov(test.values, aweights=weights, bias=True)
+    variance = float(np.cov(test.values, aweights=weights, bias=True))
     explainable = 1 - 1.25 * _noise_variance(test, noise, counts) / variance
     fit = best and _expanded(best, data, noise)
     if not fit or not fit.monomials:
@@ -218,12 +225,12 @@ def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: N
 
 def _written(space: Space, fit: Fit, data: Sample, r2: float, held: Bools) -> Equation:
     parts = _design(fit.monomials, data.points) * fit.coefficients
-    spread = parts.sum(axis=1).std() + 1e-300
+    scale = parts.sum(axis=1).std() + 1e-300
     # Far from zero, large terms cancel, and three digits of each would not give their sum.
-    cancelling = max(np.abs(parts).mean(axis=0).max(), abs(fit.intercept)) / spread
+    cancelling = np.abs(parts).mean(axis=0).max() / scale
     return Equation(
         family="poisson" if fit.counts else "gaussian",
-        intercept=fit.intercept if abs(fit.intercept) > 1e-6 * spread else 0.0,
+        intercept=round(fit.intercept, 2 - int(np.floor(np.log10(scale)))),
         terms=[
             Term(
                 name=f"{each[0].name}^2" if each[1:] == each[:1] else "*".join(f.name for f in each),

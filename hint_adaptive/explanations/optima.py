@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
+from hint_adaptive.analysis.differences import SIGNS
 from hint_adaptive.explanations import recorded
 from hint_adaptive.explanations.document import Prototype, Strongest
 from hint_adaptive.explanations.laboratory import Laboratory, mean_and_error
@@ -25,15 +26,17 @@ def _moved(start: Floats, axes: Ints, coordinates: Floats) -> Floats:
 def peak(s: Subject, lab: Laboratory | None, allowance: int) -> Strongest:
     s.require_seen()
     d, before = s.estimate.differences, lab.spent if lab else 0
-    stencils, errors, step = recorded.strongest_stencils(d, s.values, s.pair, s.box, s.estimate.step.size)
+    stencils, errors, step = recorded.strongest_stencils(
+        d, s.values, s.pair, s.box, s.estimate.step.size, s.floor
+    )
     error = float(errors[0]) if s.noisy and len(errors) else None
     if lab and allowance >= 8:
         found = _climb(s, lab, stencils, step, allowance // 4)
         if len(found.outputs):
             stencils = found._replace(outputs=found.outputs.mean(axis=0, keepdims=True))
             error = mean_and_error(found.derivative)[1]
-    if not len(stencils.outputs):
-        raise LeftOut("no stencil of the pair that gave values lies in the region")
+    if not len(stencils.outputs) or abs(stencils.outputs[0] @ SIGNS) <= s.floor:
+        raise LeftOut("no stencil that was evaluated in the region shows the interaction")
     y, upper = stencils.outputs[0].tolist(), s.space.point(stencils.upper[0])
     return Strongest(
         point=s.space.point(stencils.lower[0]),
@@ -48,16 +51,18 @@ def peak(s: Subject, lab: Laboratory | None, allowance: int) -> Strongest:
 
 
 def _climb(s: Subject, lab: Laboratory, known: Stencils, step: float, count: int) -> Stencils:
-    """The best stencil, after that many new ones. Under noise, fresh repeats of it, which luck did not choose."""
+    """The best stencil after that many new ones; under noise, fresh repeats that luck did not choose."""
     axes = np.append(s.axes, s.thirds)[:_MOST_AXES]
     low, high = np.zeros(s.space.size), np.ones(s.space.size)
     inset = np.minimum(step, s.box[1] - s.box[0]) / 2 * ~s.space.discrete
     low[s.axes], high[s.axes] = (s.box[0] + inset)[s.axes], (s.box[1] - inset)[s.axes]
+    first = _promising(s, low, high, count // 6 + 1)
+    count -= len(first)
+    # A deterministic record is exact; a noisy one is already ordered by how far it can be trusted.
+    known = _answered(_together([known, lab.stencils(s.pair, first, step)]))
     if not len(known.outputs):
-        first = np.random.default_rng(0).uniform(low, high, (count // 4 + 1, len(low)))
-        known, count = _answered(lab.stencils(s.pair, first, step)), count - len(first)
-        if not len(known.outputs):
-            return known
+        return known
+    known = known if s.noisy else known.take(np.argsort(-np.abs(known.derivative), kind="stable"))
     start, repeats, met = known.centres[0], (count + 2) // 3 * s.noisy, [known]
 
     def size(coordinates: Floats) -> Floats:
@@ -68,8 +73,21 @@ def _climb(s: Subject, lab: Laboratory, known: Stencils, step: float, count: int
     best = maximise(size, (low[axes], high[axes]), table, count - repeats, s.noisy)
     if repeats:
         return _answered(lab.stencils(s.pair, _moved(start, axes, np.tile(best, (repeats, 1))), step))
-    every = Stencils(*map(np.concatenate, zip(*met, strict=True)))
+    every = _together(met)
     return every.take(np.array([np.nanargmax(np.abs(every.derivative))]))
+
+
+def _promising(s: Subject, low: Floats, high: Floats, count: int) -> Floats:
+    """Centres in a box where the study's estimate is large, which may lie far from any recorded stencil."""
+    points, size = s.estimate.spread_points(s.pair)
+    inside = ((points >= low) & (points <= high)).all(axis=1)
+    rng = np.random.default_rng(s.evidence.rounds)
+    hot = rng.permutation(points[inside][np.argsort(-size[inside])[: 5 * count]])
+    return np.vstack([hot, rng.uniform(low, high, (count, len(low)))])[:count]
+
+
+def _together(parts: list[Stencils]) -> Stencils:
+    return Stencils(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _answered(stencils: Stencils) -> Stencils:

@@ -33,7 +33,9 @@ class Sample(NamedTuple):
     def joined(self, points: Floats, values: Floats) -> "Sample":
         """With the new points that gave a value, each a core of its own."""
         core = self.core.max(initial=0) + 1 + np.arange(len(values))
-        both = Sample(*map(np.concatenate, zip(self, (points, values, core, core), strict=True)))
+        both = Sample._make(
+            np.concatenate(each) for each in zip(self, (points, values, core, core), strict=True)
+        )
         return both.take(np.isfinite(both.values))
 
     @property
@@ -93,7 +95,7 @@ def sample(evidence: Evidence, values: Floats, box: Box, noisy: bool) -> Sample:
 
 
 def anchored(data: Sample, discrete: Bools) -> Bools:
-    """(rows, parameters): where a continuous parameter sits at a value that many cores share, as in a slice."""
+    """(rows, parameters): where a continuous parameter has a value that many cores share, as in a slice."""
     distinct = data.points[np.unique(data.core, return_index=True)[1]]
     pinned = np.zeros(data.points.shape, bool)
     for k in np.flatnonzero(~discrete) if len(distinct) else ():
@@ -102,6 +104,11 @@ def anchored(data: Sample, discrete: Bools) -> Bools:
         if counts.max() >= _ANCHORED_CORES:
             pinned[:, k] = data.points[:, k] == levels[counts.argmax()]
     return pinned
+
+
+def spread(data: Sample, discrete: Bools) -> Bools:
+    """The rows that lie in no slice."""
+    return np.asarray(~anchored(data, discrete).any(axis=1))
 
 
 def upright(evidence: Evidence, pair: int, rows: Ints, outputs: Floats) -> Stencils:
@@ -114,18 +121,20 @@ def upright(evidence: Evidence, pair: int, rows: Ints, outputs: Floats) -> Stenc
 
 
 def strongest_stencils(
-    d: Differences, values: Floats, pair: int, box: Box, step: float
+    d: Differences, values: Floats, pair: int, box: Box, step: float, floor: float
 ) -> tuple[Stencils, Floats, float]:
     """A pair's stencils that touch a box, best first, with their standard errors and their step.
 
-    The step is the one given if any stencil has it. Repeats are averaged.
+    The step is the one given if a difference there exceeds the floor. Repeats are averaged.
     """
     quads, axes = d.stencils(pair), d.space.pairs[pair]
     ends = d.ends(quads)
     touching = (np.maximum(*ends) >= box[0][axes]) & (np.minimum(*ends) <= box[1][axes])
     quads = quads[touching.all(axis=1) & np.isfinite(values[d.quads.rows[quads]]).all(axis=1)]
-    if len(quads) and step not in d.step[quads]:
-        step = float(d.step[quads[np.abs(values[d.quads.rows[quads]] @ SIGNS).argmax()]])
+    size = np.abs(values[d.quads.rows[quads]] @ SIGNS)
+    shown = size > floor
+    if shown.any() and step not in d.step[quads[shown]]:
+        step = float(d.step[quads[size.argmax()]])
     quads = quads[d.step[quads] == step]
     corner = np.column_stack([d.core[quads], d.evidence.rows.mask[d.quads.rows[quads, 0]]])
     keys = np.ascontiguousarray(corner).view(f"V{corner.itemsize * corner.shape[1]}")[:, 0]

@@ -21,7 +21,7 @@ _MOST_RULES = 3
 
 
 def evened(points: Floats, size: Floats, axes: Ints, magnitude: Floats) -> tuple[Floats, Floats, Floats]:
-    """Points, sizes and weights that are uniform over the pair's plane. The map fills in where no point lies."""
+    """Points, sizes and weights that are uniform over the pair's plane. The map fills in the gaps."""
     side = int(np.clip(np.sqrt(len(points) / 5), 1, 20))
     filler = np.random.default_rng(0).random((4 * side**2, points.shape[1]))
 
@@ -56,7 +56,7 @@ def _bounds(space: Space, axes: Ints, low: Floats, high: Floats) -> Bounds:
 def fit_rules(space: Space, axes: Ints, points: Floats, size: Floats, weights: Floats) -> Rules:
     """Rules over these axes for where `size` is large. Raises `LeftOut` if a shallow tree cannot tell."""
     if len(size) < _FEWEST_POINTS:
-        raise LeftOut(f"the pair has been measured at only {len(size)} scattered points")
+        raise LeftOut(f"they need {_FEWEST_POINTS} scattered stencils of the pair, and there are {len(size)}")
     mean = float(np.average(size, weights=weights))
     variance = float(np.average((size - mean) ** 2, weights=weights))
     if variance <= (_EVEN * mean) ** 2:

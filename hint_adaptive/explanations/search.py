@@ -24,8 +24,8 @@ def maximise(
 ) -> Floats:
     """The best of the known points and that many new ones. The objective gives NaN where it fails.
 
-    Each round fits a Gaussian process around the best point and takes the largest expected improvement. Rounds
-    look near and far in turn, since no single length scale suits both a narrow ridge and a broad slope.
+    Each round fits a Gaussian process around the best point and takes the largest expected improvement.
+    Rounds look near and far in turn, since no one length scale suits both a narrow ridge and a broad slope.
     """
     from sklearn.exceptions import ConvergenceWarning
     from skopt.acquisition import gaussian_ei

@@ -49,7 +49,7 @@ class Subject:
             unit[k] = axis.locate(value)
             if axis.discrete and axis.value(unit[k]) != value:
                 raise SpecError(f"{name!r} is a whole number, so it cannot be {value!r}")
-        return np.clip(unit, 0, 1)
+        return np.asarray(np.clip(unit, 0, 1))
 
     @cached_property
     def thirds(self) -> Ints:
@@ -58,6 +58,12 @@ class Subject:
         strength = (self.estimate.scores.magnitude * self.estimate.seen)[index].min(axis=0)
         common = np.flatnonzero((self.estimate.seen[index] & (index >= 0)).all(axis=0))
         return common[np.argsort(-strength[common], kind="stable")]
+
+    @cached_property
+    def floor(self) -> float:
+        """A deterministic output's differences up to this are round-off."""
+        d = self.estimate.differences
+        return float(np.median(d.floor[d.known])) if d.known.any() and not self.noisy else 0.0
 
     @cached_property
     def counts(self) -> bool:
@@ -81,7 +87,7 @@ class Subject:
             raise LeftOut("the pair was not seen to interact")
 
     def check_simulator(self, lab: Laboratory) -> None:
-        """Runs a few recorded points again, since a report without a store cannot tell which model made it."""
+        """Runs a few recorded points again: a report without a store cannot tell which model made it."""
         known = np.flatnonzero(np.isfinite(self.values))
         ranked = known[np.argsort(self.values[known], kind="stable")]
         rows = ranked[np.linspace(0, len(ranked) - 1, _CHECKS).astype(int)][: lab.room]

@@ -22,8 +22,9 @@ def get_explanation(
     target: Annotated[str | None, Query(description="max, min or a value of the output.")] = None,
 ) -> Explanation:
     """All of a pair's explanation that needs no new run."""
-    settings = {"output": output or None, "region": region, "target": target or None}
-    return explanations.explain_report(study.report(), first, second, **settings)
+    return explanations.explain_report(
+        study.report(), first, second, output or None, region, target=target or None
+    )
 
 
 @router.post("/explanation")
