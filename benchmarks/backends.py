@@ -161,7 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--petab", type=Path, metavar="FOLDER")
-    parser.add_argument("--budget", type=int, default=4000, help="for each PEtab model")
+    parser.add_argument("--budget", type=int, default=1000, help="for each PEtab model")
     arguments = parser.parse_args()
     print("| Kind | Direct, ms | Through the backend, ms | Added, ms |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
