@@ -98,7 +98,11 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
     if isinstance(settings.get("store"), str):
         settings["store"] = path.parent / Path(settings["store"]).expanduser()
     with checked():
-        return StudyFile(study=Study.model_validate({"name": path.stem} | keys), backend=backend, **settings)
+        return StudyFile(
+            study=Study.model_validate({"name": path.stem} | keys, context={"folder": path.parent}),
+            backend=backend,
+            **settings,
+        )
 
 
 def _parameter(name: str, entry: Any) -> Any:
