@@ -177,7 +177,7 @@ def _watch(client: "Client", name: str, by: Order, output: str | None) -> None:
     from rich.text import Text
 
     from hint_adaptive.findings import Rankings
-    from hint_adaptive.service.client import UnreachableError
+    from hint_adaptive.service.connection import UnreachableError
     from hint_adaptive.terminal import summary
 
     console, table, status = Console(), Group(), client.status(name)
@@ -270,7 +270,8 @@ def delete(client: "Client", name: str) -> None:
 @connected
 def link(client: "Client", read_only: bool) -> None:
     """Print a link that signs in to the service's page."""
-    from hint_adaptive.service.client import Client, sign_in_link
+    from hint_adaptive.service.client import Client
+    from hint_adaptive.service.connection import sign_in_link
 
     token = client.token
     if read_only and not (token := client.folder.stored_token("reader") if client.folder else ""):

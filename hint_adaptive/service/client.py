@@ -1,27 +1,25 @@
 """A typed client for the service."""
 
 import hashlib
-import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote, unquote
+from typing import Any
+from urllib.parse import quote
 
-import httpx
 import numpy as np
 
+from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
+from hint_adaptive.explanations import Explanation, Request
 from hint_adaptive.findings import Order, PairMap, Rankings
-from hint_adaptive.service import folder
+from hint_adaptive.service import folder, pinning
+from hint_adaptive.service.connection import Connection
 from hint_adaptive.service.documents import (
-    ERRORS,
     ConflictError,
     FailuresDocument,
     MapDocument,
     NewStudy,
-    Problem,
     RegionsDocument,
     ServiceError,
     ServiceInfo,
@@ -30,18 +28,7 @@ from hint_adaptive.service.documents import (
 )
 from hint_adaptive.spec import Focus, Value, checked
 
-_TIMEOUT = httpx.Timeout(660, connect=10)
-"""Longer than the service lets a simulator take to build."""
 _WAIT_SECONDS = 0.1
-
-
-class UnreachableError(ServiceError):
-    """No service answers, or the connection broke."""
-
-
-def sign_in_link(url: str, token: str) -> str:
-    """A browser keeps what follows the `#` to itself."""
-    return f"{url}/#token={quote(token, safe='')}"
 
 
 def _path(kind: str, name: str, tail: str = "") -> str:
@@ -50,51 +37,12 @@ def _path(kind: str, name: str, tail: str = "") -> str:
     return f"/v1/{kind}/{quote(name, safe='')}{tail}"
 
 
-class Client:
+class Client(Connection):
     """With no arguments, it finds this user's service on this machine, and its token.
 
     `url` defaults to HINT_ADAPTIVE_URL and `token` to HINT_ADAPTIVE_TOKEN. `state` picks a service by its
     folder. A refusal raises the `HintError` that the service met.
     """
-
-    def __init__(
-        self, url: str | None = None, token: str | None = None, *, state: Path | str | None = None
-    ) -> None:
-        url = url or (None if state else os.environ.get("HINT_ADAPTIVE_URL"))
-        local = folder.running(state)
-        if not url and len(local) > 1:
-            choices = ", ".join(str(found.path) for found in local.values())
-            raise ServiceError(f"several services are running; choose one with --state: {choices}")
-        if not url and not local:
-            raise UnreachableError(
-                f"no service is running {f'in {state}' if state else 'on this machine'}; "
-                "start one with `hint-adaptive serve`, or give its --url"
-            )
-        url, _, linked = (url or next(iter(local))).strip().partition("#token=")
-        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        # A stored token goes only to the service that it belongs to.
-        self.folder = local.get(self.url.replace("//localhost:", "//127.0.0.1:"))
-        token = token or unquote(linked) or os.environ.get(folder.TOKEN_VARIABLES["operator"])
-        self.token = (token or (self.folder.stored_token("operator") if self.folder else "")).strip()
-        if not self.token or not self.token.isprintable():
-            raise ServiceError(f"set HINT_ADAPTIVE_TOKEN to the token of the service at {self.url}")
-        with self._connected():
-            self._http = httpx.Client(
-                base_url=self.url,
-                headers={b"Authorization": f"Bearer {self.token}".encode()},
-                timeout=_TIMEOUT,
-                # A proxy in the environment must not be handed a local service's token.
-                trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "::1", "localhost"),
-            )
-
-    def close(self) -> None:
-        self._http.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def info(self) -> ServiceInfo:
         return ServiceInfo.model_validate(self.request("GET", "/v1/service"))
@@ -104,8 +52,6 @@ class Client:
 
         Paths are this machine's, and Python files are sent along. With `remote`, they are the service's.
         """
-        from hint_adaptive import simulators
-
         if not remote:
             model = simulators.as_backend(model).model_dump()
         keys = {"kind": "python", "target": model} if not isinstance(model, Mapping) else dict(model)
@@ -125,7 +71,9 @@ class Client:
 
         with checked():
             new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
-        return StudyStatus.model_validate(self.request("POST", "/v1/studies", new.model_dump()))
+        new, sources = pinning.pinned(new, {})
+        body = new.model_copy(update={"sources": sources}).model_dump()
+        return StudyStatus.model_validate(self.request("POST", "/v1/studies", body))
 
     def submit(self, study_file: Path | str, simulator: str | None = None, **changes: Any) -> StudyStatus:
         """Starts a study file's study, with `changes`. Unless a `simulator` is named, attaches the file's."""
@@ -191,6 +139,16 @@ class Client:
     def failures(self, name: str) -> FailuresDocument:
         return FailuresDocument.model_validate(self._read(name, "/failures"))
 
+    def explain(self, name: str, first: str, second: str, *, budget: int = 0, **settings: Any) -> Explanation:
+        """As `hint_adaptive.explain`. New runs and a baseline need the operator's token."""
+        with checked():
+            request = Request(first=first, second=second, budget=budget, **settings)
+        if budget or request.baseline:
+            found = self.request("POST", _path("studies", name, "/explanation"), request.model_dump())
+        else:
+            found = self._read(name, "/explanation", **request.model_dump(exclude={"budget", "baseline"}))
+        return Explanation.model_validate(found)
+
     def export(self, name: str, path: Path | str) -> None:
         """Saves the evaluations if `path` ends in .csv, or else a store that `hint_adaptive.load` opens."""
         path = Path(path).expanduser()
@@ -232,49 +190,8 @@ class Client:
             time.sleep(_WAIT_SECONDS)
         return status
 
-    def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        """Any route's JSON."""
-        with self._stream(method, path, body, query) as response:
-            if not response.read():
-                return None
-            with suppress(ValueError):
-                return response.json()
-        raise ServiceError(f"{self.url} is not a hint-adaptive service: its answer is not JSON")
-
     def _status(self, method: str, name: str, tail: str = "", body: Any = None) -> StudyStatus:
         return StudyStatus.model_validate(self.request(method, _path("studies", name, tail), body))
 
     def _read(self, name: str, tail: str, **query: Any) -> Any:
         return self.request("GET", _path("studies", name, tail), **query)
-
-    @contextmanager
-    def _stream(
-        self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None
-    ) -> Iterator[httpx.Response]:
-        with (
-            self._connected(),
-            self._http.stream(
-                method,
-                path,
-                params={key: value for key, value in (query or {}).items() if value is not None},
-                content=None if body is None else folder.as_json(body),
-                headers={"Content-Type": "application/json"},
-            ) as response,
-        ):
-            if not response.is_success:
-                try:
-                    problem = Problem.model_validate_json(response.read())
-                except ValueError:
-                    raise ServiceError(f"{self.url} answered {response.status_code}") from None
-                kind = next(
-                    (kind for kind, (_, code) in ERRORS.items() if code == problem.error), ServiceError
-                )
-                raise kind(problem.detail)
-            yield response
-
-    @contextmanager
-    def _connected(self) -> Iterator[None]:
-        try:
-            yield
-        except (httpx.RequestError, httpx.InvalidURL) as error:
-            raise UnreachableError(f"cannot reach the service at {self.url}: {error}") from None

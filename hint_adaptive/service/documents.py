@@ -4,9 +4,11 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 from hint_adaptive.findings import FailureGroup, Region, Verdict
+from hint_adaptive.simulators.snapshot import Snapshot
 from hint_adaptive.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole
 
 MAX_BODY_BYTES = 4_000_000
@@ -95,6 +97,8 @@ class NewStudy(Study):
 
     name: Name
     simulator: Name
+    sources: SkipJsonSchema[dict[str, Snapshot]] = Field(default={}, repr=False)
+    """The files of its readout functions, from a client on another machine."""
 
 
 class NewBudget(Frozen):

@@ -13,7 +13,7 @@ from hint_adaptive.controller import Controller
 from hint_adaptive.errors import HintError, StoreError
 from hint_adaptive.journal import Journal
 from hint_adaptive.report import Report
-from hint_adaptive.service import stored
+from hint_adaptive.service import pinning, stored
 from hint_adaptive.service.documents import ConflictError, NotFoundError, State, StudyStatus
 from hint_adaptive.service.publishing import Publisher
 from hint_adaptive.service.stored import Card
@@ -215,7 +215,7 @@ class LiveStudy:
                 self._holds_unstored = True
                 return "paused", f"{error}. Nothing is lost: free some space on the disk, then resume."
             return "failed", str(error)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             _log.exception("study %r met an unexpected error", self.name)
             return "failed", f"{type(error).__name__}: {error}"
 
@@ -277,11 +277,11 @@ class LiveStudy:
         if self._stopping.is_set():
             raise ConflictError("the service is stopping")
         if not self._controller:
-            study = self.card.study
             if not self.store.is_file():
                 raise StoreError(f"the store {self.store} has been removed")
             backend = simulators.parse_backend(self.card.backend, self.store.parent)
             with ExitStack() as held:
+                study = held.enter_context(pinning.loaded(self.card.study, self.card.sources))
                 journal = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
                 runner = held.enter_context(closing(self._pool.runner(backend, study)))
                 self._controller = Controller(study, runner, journal)

@@ -92,10 +92,12 @@ class Publisher:
     def publish(self, latest: Callable[[], Report]) -> None:
         """Makes the documents that were lately asked for, and only then lets readers have the report."""
         with self._lock:
-            report = latest()
-            edition = self._edition if self._edition and self._edition.report is report else Edition(report)
+            edition = self._edition
             since = time.monotonic() - _WATCHED_SECONDS
             try:
+                report = latest()
+                if not edition or edition.report is not report:
+                    edition = Edition(report)
                 for view in {_DEFAULT, *(view for view, when in self._asked.copy().items() if when > since)}:
                     if view[1] is None or view[1] in report.outputs:
                         edition.document(view)
@@ -104,7 +106,7 @@ class Publisher:
                 self.headline = Headline(outputs=document.outputs, leaders=leaders, settled=document.settled)
             except Exception:
                 # The study goes on; whoever asks for this ranking gets the error.
-                _log.exception("cannot analyse study %r", report.study.name)
+                _log.exception("a study cannot be analysed")
             self._edition = edition
 
     def forget(self, idle_seconds: float) -> None:

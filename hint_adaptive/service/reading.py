@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from hint_adaptive.errors import HintError
 from hint_adaptive.findings import Order, Rankings
 from hint_adaptive.service import stored
-from hint_adaptive.service.access import TheRegistry, TheStudy
+from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import FailuresDocument, MapDocument, PairRegions, RegionsDocument
 from hint_adaptive.service.folder import on_disk
 from hint_adaptive.service.live import LiveStudy
@@ -134,11 +134,11 @@ def get_failures(study: TheStudy) -> FailuresDocument:
 
 
 @router.get("/store", response_class=FileResponse, responses=_STORE)
-def export_store(study: TheStudy, registry: TheRegistry) -> Response:
+def export_store(study: TheStudy, registry: TheRegistry, role: TheRole) -> Response:
     """A copy of the whole study, which `hint_adaptive.load` opens."""
     with on_disk(registry.folder.path):
         scratch = registry.folder.scratch()
-    stored.copy(study.store, path := Path(scratch.name) / stored.STORE)
+    stored.copy(study.store, path := Path(scratch.name) / stored.STORE, with_keys=role == "operator")
     return FileResponse(
         path,
         media_type="application/vnd.sqlite3",

@@ -15,6 +15,7 @@ import httpx
 from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
 from hint_adaptive.journal import Journal
+from hint_adaptive.service import pinning
 from hint_adaptive.service.documents import (
     MAX_SIMULATORS,
     MAX_STUDIES,
@@ -106,7 +107,16 @@ class Registry:
     def create(self, new: NewStudy) -> LiveStudy:
         with self._claim("study", new.name, MAX_STUDIES):
             keys = self._keys(new.simulator)
-            study = Study(**{key: getattr(new, key) for key in Study.model_fields})
+            settings = {key: getattr(new, key) for key in Study.model_fields}
+            study, sources = pinning.pinned(Study(**settings), new.sources)
+            with pinning.loaded(study, sources):
+                card = Card(
+                    study=study,
+                    simulator=new.simulator,
+                    backend=keys,
+                    sources=sources,
+                    created=datetime.now(UTC),
+                )
             backend = simulators.parse_backend(keys, Path.cwd())
             self.pool.probe(backend, list(study.parameters))
             path = self.folder.studies / new.name
@@ -114,9 +124,7 @@ class Registry:
             with on_disk(path), self.folder.scratch() as scratch:
                 (draft := Path(scratch) / "study").mkdir()
                 Journal(draft / STORE, study, backend.fingerprint()).close()
-                Card(study=study, simulator=new.simulator, backend=keys, created=datetime.now(UTC)).write(
-                    draft
-                )
+                card.write(draft)
                 move(draft, path)
             _log.info("study %r: started on %r", new.name, new.simulator)
             live = self._adopt(path)

@@ -13,7 +13,7 @@ from types import FrameType
 import uvicorn
 
 from hint_adaptive.service.app import create_app
-from hint_adaptive.service.client import sign_in_link
+from hint_adaptive.service.connection import sign_in_link
 from hint_adaptive.service.documents import ServiceError
 from hint_adaptive.service.folder import StateFolder
 from hint_adaptive.service.registry import Registry

@@ -12,6 +12,7 @@ from hint_adaptive.errors import StoreError
 from hint_adaptive.records import Results
 from hint_adaptive.service.documents import Headline, State
 from hint_adaptive.service.folder import as_json, on_disk, write
+from hint_adaptive.simulators.targets import Sources
 from hint_adaptive.spec import Focus, Frozen, Study
 
 STORE = "study.hint"
@@ -23,6 +24,8 @@ class Card(Frozen):
     simulator: str
     backend: dict[str, Any]
     """The study's own copy, so that detaching or replacing the simulator never changes it."""
+    sources: Sources
+    """The files of its readout functions."""
     created: datetime
     state: State = "running"
     message: str | None = None
@@ -54,10 +57,13 @@ def count(store: Path) -> tuple[int, int]:
     return evaluations, failures
 
 
-def copy(store: Path, target: Path) -> None:
+def copy(store: Path, target: Path, *, with_keys: bool) -> None:
     """A copy of one moment, in one file, even while the study runs."""
     try:
         with closing(sqlite3.connect(f"{store.as_uri()}?mode=rw", uri=True)) as db:
             db.execute("VACUUM INTO ?", (str(target),))
+        if not with_keys:
+            with closing(sqlite3.connect(target)) as db:
+                db.executescript("PRAGMA secure_delete = ON; UPDATE study SET simulator = '{}'")
     except sqlite3.Error as error:
         raise StoreError(f"cannot copy the store {store}: {error}") from error

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive.service.client import Client, UnreachableError
+from hint_adaptive.service.client import Client
+from hint_adaptive.service.connection import UnreachableError
 from hint_adaptive.service.documents import ConflictError
 from tests.service.server import Server, eventually
 from tests.service.trials import kill_repeatedly

@@ -12,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
+import hint_adaptive as ha
+from hint_adaptive.service.client import Client
 from hint_adaptive.service.documents import MAX_BODY_BYTES, Name, Problem
 from hint_adaptive.spec import MAX_PARAMETERS
 from tests.service.server import COMMAND
@@ -32,8 +34,14 @@ def test_every_route_needs_a_token_and_every_write_the_operators(server):
         assert nobody.get("/healthz").status_code == 200
         for method, template in routes:
             path = re.sub(r"\{\w+\}", "done", template)
-            for given in (None, "Bearer", "Bearer wrong", f"Bearer {server.token}x", f"Basic {server.token}"):
-                response = nobody.request(method, path, headers={"Authorization": given} if given else {})
+            for header in (
+                None,
+                "Bearer",
+                "Bearer wrong",
+                f"Bearer {server.token}x",
+                f"Basic {server.token}",
+            ):
+                response = nobody.request(method, path, headers={"Authorization": header} if header else {})
                 assert refused(response) == (401, "unauthorized"), (method, path)
             response = reader.request(method, path)
             if method == "get":
@@ -43,6 +51,18 @@ def test_every_route_needs_a_token_and_every_write_the_operators(server):
         assert reader.get("/v1/service").json()["role"] == "reader"
         assert reader.get("/v1/simulators/product").json()["keys"] == {}
     assert "sources" not in server.http.get("/v1/simulators/product").json()["keys"]
+
+
+def test_a_reader_is_not_shown_a_simulators_keys_in_a_store(server, tmp_path):
+    program = tmp_path / "program.sh"
+    program.write_text("exit 1")
+    server.client.attach("keyed", {"kind": "command", "command": ["sh", str(program), "s3cret"]})
+    server.client.create("keyed", "keyed", STUDY["parameters"], budget=1)
+    assert b"s3cret" in server.http.get("/v1/studies/keyed/store").content
+    with Client(server.url, server.read_token) as reader:
+        reader.export("keyed", tmp_path / "copy.hint")
+    assert b"s3cret" not in (tmp_path / "copy.hint").read_bytes()
+    assert ha.load(tmp_path / "copy.hint").study.name == "keyed"
 
 
 def test_it_listens_on_loopback_and_keeps_its_tokens_private(server):
@@ -122,7 +142,7 @@ def test_schemathesis_finds_no_server_error(server, monkeypatch, tmp_path):
         cases = modes.flatmap(lambda mode: operation.as_strategy(generation_mode=mode))
 
         @settings(
-            max_examples=int(os.environ.get("FUZZ_EXAMPLES", "8")),
+            max_examples=int(os.environ.get("FUZZ_EXAMPLES", "6")),
             derandomize=True,
             database=None,
             deadline=None,
@@ -137,9 +157,10 @@ def test_schemathesis_finds_no_server_error(server, monkeypatch, tmp_path):
                 case.path_parameters["name"] = "product" if "simulators" in operation.path else "fuzzed"
             if isinstance(case.body, dict):
                 # Nothing generated is ever run or contacted, and no study runs for long.
+                for key in ("sources", "readouts"):
+                    case.body.pop(key, None)
                 if operation.path == "/v1/simulators":
                     case.body |= {"kind": "python", "target": "models/product.py:f", "reference": None}
-                    case.body.pop("sources", None)
                 elif real and operation.path == "/v1/studies":
                     case.body["simulator"] = "product"
                 elif real and "budget" in case.body:

@@ -1,4 +1,6 @@
+import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -141,6 +143,52 @@ def test_an_edit_or_a_new_simulator_of_the_same_name_never_changes_a_study(serve
         *["not_seen"] * 2,
     ]
     assert client.status("kept").leaders == [("a", "b")]
+
+
+def test_a_readout_function_is_kept_as_it_was(server, tmp_path):
+    client, file = server.client, tmp_path / "readout.py"
+    server.attach("traced", "def f(a, b, c): return {'v': [c, a * b, c]}")
+    file.write_text("import no_such_package")
+    with pytest.raises(ha.SpecError, match="no_such_package"):
+        client.create("traced", "traced", ABC, readouts=[f"{file}:middle"])
+    file.write_text("def middle(trace): return 5 * trace[1]")
+    client.create("traced", "traced", ABC, budget=100, readouts=[f"{file}:middle"])
+    client.wait("traced")
+    file.write_text("def middle(trace): return 0")
+    client.set_budget("traced", 200)
+    assert client.wait("traced").state == "finished"
+    assert client.rankings("traced", output="v.middle").interactions[0].global_score == pytest.approx(
+        5, rel=0.02
+    )
+
+
+def test_commands_from_several_clients_at_once_leave_a_study_whole(server):
+    client = server.client
+    client.create("busy", "product", ABC, budget=None)
+    eventually(lambda: client.status("busy").leaders)
+    commands = [
+        client.pause,
+        client.resume,
+        client.rankings,
+        lambda name: client.focus(name, ("a", "b")),
+        lambda name: client.set_budget(name, 10**6),
+    ]
+
+    def meddle(seed):
+        count = 0
+        for command in random.Random(seed).choices(commands, k=10):
+            command("busy")
+            assert count <= (count := client.status("busy").evaluations)
+
+    with ThreadPoolExecutor() as threads:
+        explained = threads.submit(client.explain, "busy", "a", "b", budget=20)
+        list(threads.map(meddle, range(4)))
+    assert "a*b" in explained.result().text
+    client.set_budget("busy", client.pause("busy").evaluations + 100)
+    client.resume("busy")
+    status = client.wait("busy", 60)
+    assert (status.state, status.failures) == ("finished", 0)
+    assert status.budget <= status.evaluations == client.rankings("busy").evaluations <= status.budget + 20
 
 
 def test_a_study_whose_runs_all_fail_says_why(server):
