@@ -101,7 +101,7 @@ class Report:
         return PairMap((first, second), maps[0].copy(), maps[1].copy())
 
     def document(self, by: Order = "local", output: str | None = None) -> Rankings:
-        """The ranking, with the step and why it was chosen, the noise, the failures and what could be hidden."""
+        """The ranking, with the step and its reason, the noise, the failures and what could be hidden."""
         if by not in ("local", "global"):
             raise SpecError(f'a ranking is by "local" or "global", not {by!r}')
         key = (by, self.output_name(output))
@@ -113,8 +113,9 @@ class Report:
     def _write(self, by: Order, name: str, ranking: Ranking) -> Rankings:
         found, share = ranking.estimate, ranking.hidden_share
         hidden = (
-            f"A region covering more than {100 * share:.2g}% of the box (for two parameters, {100 * share**0.5:.0f}% "
-            "of each range) would have been met with 95% probability; a smaller one could still be hidden."
+            f"A region covering more than {100 * share:.2g}% of the box (for two parameters, "
+            f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
+            "a smaller one could still be hidden."
         )
         return Rankings(
             output=name,
@@ -147,7 +148,7 @@ class Report:
         return pair_map.figure(self, first, second, output, signed, points)
 
     def plot_peak(self, first: str, second: str, output: str | None = None) -> "Figure":
-        """The four outputs of a pair's strongest stencil, and their traces, beside the additive prediction."""
+        """The four outputs or traces of a pair's strongest stencil, beside the additive prediction."""
         from hint_adaptive.plots import peak
 
         return peak.figure(self, first, second, output)

@@ -1,11 +1,11 @@
 """Findings in words, the same wherever they are shown."""
 
-from hint_adaptive.findings import CELLS, Interaction, Rankings, in_words
+from hint_adaptive.findings import Interaction, Rankings, in_words
 
 LEGEND = (
-    "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size of the "
-    "mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the sum of the two "
-    "effects; antagonism: less; mixed: each in places."
+    "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size "
+    "of the mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the "
+    "sum of the two effects; antagonism: less; mixed: each in places."
 )
 
 
@@ -26,7 +26,7 @@ def pair_name(entry: Interaction) -> str:
 
 def where(entry: Interaction, most: int) -> list[str]:
     """A line for each of the strongest regions."""
-    if entry.regions and entry.local_score in (0, CELLS):
+    if entry.regions and not entry.local_score:
         return ["spread over the box"]
     more = len(entry.regions) - most
     return [in_words(region.bounds) for region in entry.regions[:most]] + [f"and {more} more"] * (more > 0)
@@ -39,9 +39,9 @@ def peak_sentence(entry: Interaction) -> str:
     start, one, other, both = peak.outputs
     moves = in_words({name: (peak.point[name], peak.stepped[name]) for name in entry.pair})
     return (
-        f"Strongest stencil of {pair_name(entry)} ({moves}): from {start:.6g}, {first} alone gives {one - start:+.4g} "
-        f"and {second} alone {other - start:+.4g}. Adding them predicts {peak.additive - start:+.4g}; "
-        f"together they give {both - start:+.4g}."
+        f"Strongest stencil of {pair_name(entry)} ({moves}): from {start:.6g}, {first} alone gives "
+        f"{one - start:+.4g} and {second} alone {other - start:+.4g}. Adding them predicts "
+        f"{peak.additive - start:+.4g}; together they give {both - start:+.4g}."
     )
 
 

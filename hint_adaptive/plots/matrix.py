@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps, ticker
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hint_adaptive.plots.style import FAINT, INK, Figure, new_figure, short, styled
+from hint_adaptive.plots.style import FAINT, INK, MUTED, Figure, new_figure, short, styled
 from hint_adaptive.wording import number
 
 if TYPE_CHECKING:
@@ -28,16 +28,25 @@ def figure(report: "Report", output: str | None) -> Figure:
     # A pair that was not seen lies under the colour scale.
     scores = np.where(np.tri(side, dtype=bool), -1.0, np.nan)
     scores[row, column] = [entry.global_score for entry in seen]
-    scale = PowerNorm(0.5, 0, max(np.nanmax(scores), 0) or 1)
+    top = max(np.nanmax(scores), 0) or 1
+    scale = PowerNorm(0.5, 0, top)
 
-    drawing = new_figure(5.2, 5.0)
+    drawing = new_figure(5.2, min(5.0, 2.0 + 0.5 * side))
     plot = drawing.add_subplot()
     edges = np.arange(side + 1) - 0.5
-    colours = colormaps["YlGnBu"].with_extremes(under=FAINT)
+    # The palest end is left off, so that a weak pair stands out from one that was not seen.
+    colours = ListedColormap(colormaps["YlGnBu"](np.linspace(0.17, 1, 256))).with_extremes(under=FAINT)
     mesh = plot.pcolormesh(edges, edges, scores, cmap=colours, norm=scale, rasterized=side > _MOST_NUMBERED)
     if side <= _MOST_LABELS:
         for rule in (plot.hlines, plot.vlines):
             rule(edges, edges[0], edges[-1], color="white", linewidth=min(2, 18 / side))
+    elif len(seen) < 4 * side:
+        # A lone cell would be a speck, so it is drawn larger, the strongest on top.
+        at = tuple(index[np.argsort(scores[row, column])] for index in (row, column))
+        cells = plot.scatter(
+            at[1], at[0], max(6, 280 / side) ** 2, scores[at], marker="s", cmap=colours, norm=scale
+        )
+        cells.set(edgecolor=MUTED, linewidth=0.3, clip_on=False)
     plot.set(xlim=(-0.5, side - 0.5), ylim=(side - 0.5, -0.5))
     plot.set_title(f"Every pair's effect on {short(report.output_name(output))}")
     ticks = range(0, side, -(-side // _MOST_LABELS))
@@ -55,23 +64,24 @@ def figure(report: "Report", output: str | None) -> Figure:
     if side <= _MOST_NUMBERED:
         for k in np.flatnonzero(local | undecided):
             text = f"{local[k] or ''}{'?' * int(undecided[k])}"
-            ink = "white" if scale(scores[row[k], column[k]]) > 0.55 else INK
+            ink = "white" if scale(scores[row[k], column[k]]) > 0.45 else INK
             plot.text(column[k], row[k], text, color=ink, size=min(13, 130 / side), ha="center", va="center")
-        notes = ["number: local score"] * int(local.any()) + ["?: undecided"] * int(undecided.any())
+        notes = ["numbers are local scores"] * int(local.any()) + ["?: undecided"] * int(undecided.any())
         key += [Patch(visible=False, label=note) for note in notes]
     elif local.any():
-        look = {"linestyle": "", "marker": "o", "mfc": "none", "mec": INK, "mew": 0.7}
+        look = {"linestyle": "", "marker": "o", "mfc": "white", "mec": INK, "mew": 0.5}
         at = column[local > 0], row[local > 0]
-        key += plot.plot(*at, ms=max(5, 200 / side), label="has a region", clip_on=False, **look)  # type: ignore[arg-type]
+        key += plot.plot(*at, ms=3 if side > _MOST_LABELS else 4, label="has a region", clip_on=False, **look)  # type: ignore[arg-type]
     if len(seen) < len(entries):
         key.insert(0, Patch(color=FAINT, label="not seen"))
     if key:
         drawing.legend(handles=key, loc="outside lower center", ncols=len(key), handlelength=1)
     if seen:
         # The empty corner has room for the scale, unless one cell fills the plot.
-        corner = plot.inset_axes((0.58, 0.88, 0.38, 0.028)) if side > 1 else None
-        bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=ticker.MaxNLocator(2))
+        tall = drawing.get_figheight() - 1
+        corner = plot.inset_axes((0.6, 1 - 0.42 / tall, 0.36, 0.11 / tall)) if side > 1 else None
+        bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=[0, top / 4, top])
         bar.formatter = ticker.FuncFormatter(lambda value, _: number(value))
         bar.ax.set_title("global score", size=9.5, weight="normal")
-        bar.outline.set_visible(False)  # type: ignore[operator]
+        bar.outline.set_visible(False)
     return drawing

@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from hint_adaptive.analysis import Adaptive, Estimate
-from hint_adaptive.findings import CELLS, Region
+from hint_adaptive.findings import CELLS, Interaction, Region
 from hint_adaptive.plots.style import INK, MUTED, ORANGE, Figure, dress, new_figure, position, short, styled
 from hint_adaptive.records import Floats, Ints, Role
-from hint_adaptive.space import Axis
+from hint_adaptive.space import Axis, Space
 
 if TYPE_CHECKING:
     from hint_adaptive.report import Report
@@ -28,7 +28,7 @@ EDGES = np.linspace(0, 1, CELLS + 1)
 def figure(
     report: "Report", first: str, second: str, output: str | None, signed: bool = True, points: bool = True
 ) -> Figure:
-    drawing = new_figure(5.8, 5.2)
+    drawing = new_figure(5.5, 4.9)
     draw(drawing.add_subplot(), report, first, second, output, signed, points)
     return drawing
 
@@ -54,7 +54,7 @@ def draw(
     if points:
         rows = _thin(_sampled(report.analysis(output).estimate, space.pair(first, second)), _MOST_POINTS)
         dots = report.evidence.points(rows)[:, columns]
-        if mark(dots, "", marker="o", ms=1.5, mew=0, color=INK, alpha=0.4, rasterized=True):
+        if mark(dots, "", marker="o", ms=1.6, mew=0, color=INK, alpha=0.4, rasterized=True):
             key.append(Line2D([], [], linestyle="", marker="o", ms=2.5, color=MUTED, label="sampled"))
         failed = np.array([failure.run for failure in report.evidence.failures], int) // report.study.copies
         crosses = report.evidence.points(_thin(failed, _MOST_FAILURES))[:, columns]
@@ -64,8 +64,8 @@ def draw(
         grid = position(across, centres), position(up, centres), maps.magnitude.T
         plot.contour(*grid, [threshold], colors=INK, linewidths=0.8)
         key.append(Line2D([], [], color=INK, linewidth=0.8, label=f"{threshold:g} SD"))
-    if 0 < entry.local_score < CELLS:
-        key += [_outline(plot, across, up, *numbered) for numbered in enumerate(entry.regions, 1)][:1]
+    regions = enumerate(outlined(space, entry), 1)
+    key += [_outline(plot, across, up, *numbered) for numbered in regions][:1]
     if peak := entry.peak:
         middle = [
             (axis.locate(peak.point[axis.name]) + axis.locate(peak.stepped[axis.name])) / 2
@@ -81,8 +81,14 @@ def draw(
         plot.figure.legend(handles=key, loc="outside lower center", ncols=len(key))
 
 
+def outlined(space: Space, entry: Interaction) -> list[Region]:
+    """A pair's regions, unless its one region is the whole box."""
+    boxes = (space.box(region.bounds) for region in entry.regions)
+    return entry.regions if any(low.any() or (high < 1 - 1e-9).any() for low, high in boxes) else []
+
+
 def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float, signed: bool) -> None:
-    """The scale bends beyond the threshold, so that one sharp peak does not bleach the rest."""
+    """The scale bends at large values, so that one sharp peak does not bleach the rest."""
     largest = float(np.abs(values).max())
     limit = max(largest, min(2 * largest, threshold)) or threshold
     mesh = plot.pcolormesh(
@@ -90,26 +96,29 @@ def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float
         position(up, EDGES),
         values.T,
         cmap="RdBu_r" if signed else "Purples",
-        norm=AsinhNorm(threshold, vmin=-limit if signed else 0, vmax=limit),
+        norm=AsinhNorm(max(threshold, limit / 10), vmin=-limit if signed else 0, vmax=limit),
         rasterized=True,
     )
     bar = plot.figure.colorbar(mesh, ax=plot, aspect=32, pad=0.025, format="{x:g}")
-    bar.set_label(
-        "← antagonism     interaction (SD)     synergy →" if signed else "size of the interaction (SD)"
-    )
+    # SVG shrinks a run of ordinary spaces to one.
+    words = ("← antagonism", "interaction (SD)", "synergy →") if signed else ("size of the interaction (SD)",)
+    bar.set_label((6 * "\N{NO-BREAK SPACE}").join(words))
     if limit > 2 * threshold:
-        ladder = threshold * np.array([1, 2, 4] if limit < 6 * threshold else [1, 3, 10, 30, 100, 300, 1000])
+        ladder = threshold * np.array(
+            [1, 2, 4] if limit < 6 * threshold else [1, 3, 10, 30, 100, 300, 1000, 3000]
+        )
+        ladder = ladder[ladder > limit / 30]
         bar.set_ticks([tick for tick in (*-ladder[::-1] * signed, 0, *ladder) if abs(tick) <= limit])
     else:
         bar.locator = ticker.MaxNLocator(6, symmetric=signed)
     bar.minorticks_off()
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
 
 
 def _outline(plot: Axes, across: Axis, up: Axis, number: int, region: Region) -> Artist:
     def ends(axis: Axis) -> Floats:
         drawn = position(axis, np.array([axis.locate(end) for end in region.bounds[axis.name]]))
-        return np.clip(drawn + axis.discrete * np.array([-0.5, 0.5]), axis.low, axis.high)
+        return np.asarray(np.clip(drawn + axis.discrete * np.array([-0.5, 0.5]), axis.low, axis.high))
 
     (left, right), (bottom, top) = ends(across), ends(up)
     box = Rectangle((left, bottom), right - left, top - bottom, fill=False, label="region", zorder=3)

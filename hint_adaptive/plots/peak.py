@@ -9,7 +9,18 @@ from matplotlib.axes import Axes
 from hint_adaptive.errors import SpecError
 from hint_adaptive.evidence import Evidence
 from hint_adaptive.findings import Peak
-from hint_adaptive.plots.style import INK, MUTED, ORANGE, PURPLE, TEAL, Figure, new_figure, short, styled
+from hint_adaptive.plots.style import (
+    FAINT,
+    INK,
+    MUTED,
+    ORANGE,
+    PURPLE,
+    TEAL,
+    Figure,
+    new_figure,
+    short,
+    styled,
+)
 from hint_adaptive.records import Floats
 
 if TYPE_CHECKING:
@@ -35,19 +46,24 @@ def figure(report: "Report", first: str, second: str, output: str | None) -> Fig
     trace = report.evidence.outputs[name].trace
     traces = _traces(report.evidence, trace, entry.peak) if trace else None
     if trace is None or traces is None:
-        drawing = new_figure(5.8, 2.5)
+        drawing = new_figure(5.5, 2.3)
         bars = drawing.add_subplot()
     else:
-        drawing = new_figure(5.8, 5.0)
+        drawing = new_figure(5.5, 4.7)
         upper, lower = drawing.subfigures(2, 1, squeeze=False)[:, 0]
         bars = upper.add_subplot()
-        _draw_traces(lower.add_subplot(121), lower.add_subplot(122), report.evidence, trace, traces)
+        plots = lower.add_subplot(121), lower.add_subplot(122)
+        _draw_traces(*plots, report.evidence, trace, traces)
+        if window := report.evidence.outputs[name].window:
+            for plot in plots:
+                plot.axvspan(*window, color=FAINT, linewidth=2, zorder=0)
+                plot.set_xlabel(f"{plot.get_xlabel()} (readout shaded)")
     _draw_bars(bars, entry.peak, labels, name)
     return drawing
 
 
 def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
-    """Bars start at the first output, since a small step changes it by little. They are the traces' key too."""
+    """Bars start at the first output, since a small step changes little. They are the traces' key too."""
     values = np.insert(peak.outputs, 3, peak.additive)
     changes = values - values[0]
     bars = plot.barh(range(5), changes, 0.62, color=_COLOURS)
@@ -61,7 +77,7 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
     room = [0.38 * reach if side.any() else 0.03 * reach for side in (changes < 0, changes >= 0)]
     plot.set(xlim=(changes.min() - room[0], changes.max() + room[1]), ylim=(4.6, -0.6))
     plot.set_xlabel(f"change in {short(output)}")
-    plot.set_title(f"At the peak, {changes[4] - changes[3]:+.3g} from the prediction")
+    plot.set_title(f"Together: {changes[4] - changes[3]:+.3g} from the prediction")
     plot.xaxis.set_major_locator(ticker.MaxNLocator(5))
     plot.tick_params(axis="y", length=0)
     plot.spines[["top", "right", "left"]].set_visible(False)

@@ -59,7 +59,7 @@ def styled() -> Iterator[None]:
 
 
 class Figure(matplotlib.figure.Figure):
-    """A Matplotlib figure that needs no pyplot: it shows itself in a notebook, and `savefig` keeps its style."""
+    """A Matplotlib figure that needs no pyplot: it shows in a notebook, and `savefig` keeps its style."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with styled():
@@ -103,7 +103,8 @@ def dress(drawn: DrawnAxis, axis: Axis) -> None:
         places = range(0, len(axis.choices), -(-len(axis.choices) // _MOST_CHOICES))
         labels = [short(axis.choices[place], 14) for place in places]
         crowded = side == "x" and len(labels) * max(map(len, labels)) > 44
-        drawn.set_ticks(places, labels, **({"rotation": 35, "ha": "right"} if crowded else {}))
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
+        drawn.set_ticks(places, labels, **slant)
     elif axis.log and axis.high > 5 * axis.low:
         steps = (1, 2, 5) if axis.high < 500 * axis.low else (1,)
         drawn.set_major_locator(ticker.LogLocator(subs=steps, numticks=8))

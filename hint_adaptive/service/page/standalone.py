@@ -45,7 +45,8 @@ def html(report: Report, outputs: Sequence[str] = (), pairs: int | None = None) 
     asked = dict.fromkeys(map(report.output_name, [outputs] if isinstance(outputs, str) else outputs))
     shown: list[_Output] = []
     size = 0
-    for name in asked or report.outputs[:_OUTPUTS] or [None]:
+    names: Sequence[str | None] = list(asked) or report.outputs[:_OUTPUTS]
+    for name in names or [None]:
         if asked or size < _RANKING_BYTES:
             shown.append(
                 _Output(ranking=views.ranking(report, name), matrix=views.matrix(report, name), pairs=[])

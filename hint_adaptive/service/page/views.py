@@ -74,7 +74,9 @@ def figure(report: Report, kind: Kind, first: str, second: str, output: str | No
     return report.plot_map(first, second, output, signed=kind == "map")
 
 
-def _picture(drawing: "Figure") -> Picture:
+def _picture(drawing: "Figure", titled: bool = False) -> Picture:
+    if not titled:  # The page has a heading that says the same.
+        drawing.axes[0].set_title("", loc="left")
     svg = drawing.as_bytes("svg", _RASTER_DPI).decode()
     left, bottom, width, height = drawing.axes[0].get_position().bounds
     return Picture(
@@ -119,6 +121,8 @@ def ranking(report: Report, output: str | None) -> RankingView:
 
 
 def pair(report: Report, first: str, second: str, output: str | None) -> PairView:
+    from hint_adaptive.plots.pair_map import outlined
+
     entry, maps = report.interaction(first, second, output), report.map(first, second, output)
     kinds: list[Kind] = ["map"]
     if np.abs(maps.signed).sum() < _CANCELLING * maps.magnitude.sum():
@@ -133,13 +137,14 @@ def pair(report: Report, first: str, second: str, output: str | None) -> PairVie
         pair=maps.pair,
         verdict=entry.verdict,
         effect=entry.effect,
-        pictures={kind: _picture(figure(report, kind, first, second, output)) for kind in kinds},
+        pictures={
+            kind: _picture(figure(report, kind, first, second, output), kind == "peak") for kind in kinds
+        },
         edges=(across.tolist(), up.tolist()),
         unit=f"1 SD is a mixed derivative of {sd} output units per whole ranges.",
         regions=[
             f"{in_words(region.bounds)}: {region.effect}, up to {wording.number(region.strength)} SD"
-            for region in entry.regions
-            if 0 < entry.local_score < CELLS
+            for region in outlined(space, entry)
         ],
         peak=wording.peak_sentence(entry),
         held=in_words({name: (value, value) for name, value in point.items() if name not in entry.pair}),

@@ -73,11 +73,11 @@ const pollViews = poller(async (show) => {
   const due = ranking.evaluations > explained * (status?.state === "running" ? 1.5 : 1);
   const seen = ranking.rows.some((row) => samePair(row.pair, chosen));
   if (seen && due) {
-    const { text } = await get(paths[2]);
+    const { text } = await get(paths[2]).catch((error) => (error instanceof Refusal ? { text: error.message } : Promise.reject(error)));
     show({ explanation: { text, path: paths[2], pair: chosen, evaluations: ranking.evaluations } });
   }
   if (state.viewTrouble) show({ viewTrouble: null });
-  return Math.max(VIEWS_MS, REST * (performance.now() - started));
+  return status?.state === "running" ? Math.max(VIEWS_MS, REST * (performance.now() - started)) : VIEWS_MS;
 }, VIEWS_MS, (error) => {
   update({ viewTrouble: error instanceof Refusal ? error.message : null });
   return 2 * STATUS_MS;
@@ -120,7 +120,7 @@ function focusNote(pair, status) {
   const sent = `Asked for a round of evaluations in ${words}${status.state === "paused" ? "; it starts on Resume" : ""}.`;
   const invitation = status.state === "finished" ? "Raise the budget, then drag" : "Drag";
   return h("p", { id: "focus-note", role: "status", class: refusal ? "banner bad" : words ? "banner" : "hint" },
-    refusal ?? (words ? sent : `${invitation} a box on the map to sample there. By keyboard: Enter, arrows, Enter.`));
+    refusal ?? (words ? sent : `${invitation} a box on the map to sample there.`));
 }
 
 function controls({ state: now, budget }) {
@@ -153,7 +153,7 @@ function studyPage() {
   return [
     h("div", { class: "heading" },
       h("div", {}, h("h1", {}, status.name, " ", badge(status.state)),
-        hint(`${count(Object.keys(status.parameters).length)} parameters of ${status.simulator ?? "an unknown simulator"} `,
+        hint(`${Object.keys(status.parameters).length} parameters · simulator ${status.simulator ?? "unknown"} `,
           download("Report (HTML)", "report.html", "/report.html"),
           download("Evaluations (CSV)", "evaluations.csv", "/evaluations.csv"))),
       operator && controls(status)),
@@ -182,7 +182,7 @@ function homePage() {
     h("td", {}, studyLink(study.name), h("div", {}, badge(study.state))),
     h("td", {}, count(study.evaluations), h("small", {}, study.budget && ` of ${count(study.budget)}`,
       study.failures > 0 && `, ${count(study.failures)} failed`), progress(study)),
-    h("td", {}, study.state === "failed" ? h("small", { class: "clipped" }, study.message) : study.leaders.map(pairName).join(", ") || "–"));
+    h("td", {}, study.state === "failed" ? h("small", { class: "clipped" }, study.message) : study.leaders.map((pair) => h("span", { class: "chip" }, pairName(pair)))));
   const simulatorRow = ({ name, kind, studies: names }) =>
     h("tr", {}, h("td", {}, h("b", {}, name)), h("td", {}, kind), h("td", {}, names.map((each) => [studyLink(each), " "])));
   return h("div", { class: "column" },

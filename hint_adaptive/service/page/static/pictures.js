@@ -14,13 +14,13 @@ function picture(drawn, alt, layer) {
 }
 
 // Cells are [column, row] from the top left. With `onBox` a drag marks a box; with `onPick` a click picks a cell.
-function cellLayer({ id, side, stride, label, describe, onPick, onBox, marked }) {
+function cellLayer({ id, side, stride, label, describe, onPick, onBox, marked, snap = (cell) => cell }) {
   const { cell, anchor } = state.pointer?.id === id ? state.pointer : {};
   const point = (to, from) => update({ pointer: { id, cell: to, anchor: from } });
   const inside = (index) => Math.min(Math.max(Math.floor(index), 0), side - 1);
   const under = (event) => {
     const { left, top, width, height } = event.currentTarget.getBoundingClientRect();
-    return [(event.clientX - left) / width, (event.clientY - top) / height].map((share) => inside(share * side));
+    return snap([(event.clientX - left) / width, (event.clientY - top) / height].map((share) => inside(share * side)));
   };
   const box = (one, other) => [0, 1].map((k) => [Math.min(one[k], other[k]), Math.max(one[k], other[k]) + 1]);
   const outline = (kind, [[left, right], [top, bottom]]) =>
@@ -67,6 +67,7 @@ function cellLayer({ id, side, stride, label, describe, onPick, onBox, marked })
   },
     h("div", { class: "tip", "aria-live": "polite", hidden: !text,
       style: cell && `--x:${percent(cell[0] / side)};--y:${percent(Math.min(cell[1], (anchor ?? cell)[1]) / side)}` }, text),
+    h("div", { class: "keys" }, onBox ? "Arrows move · Enter marks two corners" : onPick ? "Arrows move · Enter shows" : "Arrows move"),
     marked && outline("marked", marked),
     text && outline(anchor ? "box" : "cursor", box(anchor ?? cell, cell)));
 }
@@ -75,10 +76,20 @@ function matrixPicture(drawn, ranking, chosen, choose) {
   const names = ranking.parameters;
   const pairAt = (column, row) => column <= row && [names[column], names[row + 1]];
   const [column, after] = (chosen ?? []).map((name) => names.indexOf(name)).sort((a, b) => a - b);
+  // Where cells are too small to hit, the pointer is drawn to a nearby pair that interacts.
+  function snap(cell) {
+    const index = new Map(names.map((name, k) => [name, k]));
+    const distance = ([across, down]) => Math.hypot(across - cell[0], down - cell[1]);
+    return ranking.rows
+      .map(({ pair }) => [index.get(pair[0]), index.get(pair[1]) - 1])
+      .filter((other) => distance(other) < names.length / 45)
+      .sort((one, other) => distance(one) - distance(other))[0] ?? cell;
+  }
   return picture(drawn, "Every pair, coloured by its global score", cellLayer({
     id: "matrix-layer",
     side: names.length - 1,
     stride: 1,
+    snap,
     label: "All pairs. Arrow keys move, and Enter shows a pair.",
     marked: column >= 0 && [[column, column + 1], [after - 1, after]],
     describe([[left], [top]]) {
@@ -108,7 +119,7 @@ function mapPicture(view, kind, focusOn) {
     id: `${kind}-layer`,
     side,
     stride: 5,
-    label: `Map. Arrow keys move.${focusOn ? " Enter marks one corner of a box to sample, and then the other." : ""}`,
+    label: `Map. Arrow keys move, finely with Shift.${focusOn ? " Enter marks one corner of a box to sample, and then the other." : ""}`,
     marked: focused,
     describe,
     onBox: focusOn && ((cells) => focusOn({ pair: view.pair, cells, ranges: ranges(cells), words: describe(cells, true) })),

@@ -1,0 +1,170 @@
+import io
+import re
+
+import pandas
+import pytest
+from playwright.sync_api import expect
+
+from tests.page.conftest import DOLLARS, FORMULA, SCRIPT
+from tests.service.server import Server, eventually
+
+MODEL = """
+import math
+
+def f(**x):
+    return x["<script>"] * math.log(x["=1+1"]) + 0.1 * x["c"] * x["d"]
+"""
+PARAMETERS = {"<script>": [0, 1], "=1+1": {"low": 1, "high": 1e4, "log": True}, "c": [0, 1], "d": [0, 1]}
+LEADER = "<script> × =1+1"
+
+
+@pytest.fixture(scope="module")
+def server(browser, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("service")) as started:
+        started.attach("model", MODEL)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def finished(server):
+    server.client.create("done", "model", PARAMETERS, budget=300)
+    server.client.wait("done")
+    return "done"
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def set_budget(page, budget):
+    page.get_by_label("Budget", exact=True).fill(str(budget))
+    press(page, "Enter")
+
+
+def expect_map(page, name):
+    expect(page.locator("#pair img")).to_have_attribute("alt", f"The signed map of {name}")
+    page.locator("#pair img").evaluate("image => image.decode()")
+
+
+def test_the_link_signs_in_and_the_ranking_changes_without_a_reload(server, page):
+    page.goto(server.link)
+    expect(page.locator("#simulators")).to_contain_text("python")
+    assert "token" not in page.url
+    page.evaluate("window.sameLoad = true")
+    server.client.create("<i>live #1?", "model", PARAMETERS, budget=3)
+    page.locator("#studies").get_by_role("link", name="<i>live #1?").click()
+    expect(page.locator("#ranking")).to_contain_text("No interaction has been seen")
+
+    set_budget(page, 300)
+    expect(page.locator("#ranking tbody a")).to_have_text([LEADER, "c × d"])
+    expect_map(page, LEADER)
+    page.locator("#ranking").get_by_role("link", name="c × d").click()
+    expect_map(page, "c × d")
+    expect(page.locator("#peak")).to_contain_text("Strongest stencil of c × d")
+    expect(page.locator("#explanation")).to_contain_text("c*d")
+    page.go_back()
+    expect_map(page, LEADER)
+    assert page.evaluate("window.sameLoad")
+
+
+def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
+    server.attach("slow", MODEL.replace("    return", "    __import__('time').sleep(0.004)\n    return"))
+    server.client.create("steered", "slow", PARAMETERS, budget=None)
+    page.goto(f"{server.link}&study=steered&first=%3Cscript%3E&second=%3D1%2B1")
+    eventually(lambda: server.client.status("steered").leaders)
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("h1")).to_contain_text("paused")
+    expect_map(page, LEADER)
+
+    frame = page.locator("#map-layer").bounding_box()
+    page.mouse.move(frame["x"] + 0.605 * frame["width"], frame["y"] + 0.255 * frame["height"])
+    page.mouse.down()
+    page.mouse.move(frame["x"] + 0.795 * frame["width"], frame["y"] + 0.495 * frame["height"], steps=3)
+    page.mouse.up()
+    expect(page.locator("#focus-note")).to_contain_text("<script> 0.6 to 0.8, =1+1 100 to 1000")
+    before = server.client.status("steered").evaluations
+    server.client.set_budget("steered", before + 350)
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("h1")).to_contain_text("finished")
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Evaluations (CSV)").click()
+    runs = pandas.read_csv(io.BytesIO(download.value.path().read_bytes()))
+    across = runs["<script>"].between(0.6, 0.8)
+    inside, below = ((across & runs["'=1+1"].between(low, 10 * low)).sum() for low in (100, 10))
+    assert inside > below + 120
+
+
+def test_the_keyboard_alone_works_in_a_narrow_window(server, finished, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{server.link}&study={finished}")
+    expect_map(page, LEADER)
+    expect(page.locator("#matrix img")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    eventually(lambda: press(page, "Tab") or page.evaluate("document.activeElement.id") == "matrix-layer")
+    press(page, "ArrowDown", "ArrowRight")
+    expect(page.locator("#matrix .tip")).to_contain_text("c × d: confirmed")
+    press(page, "Enter")
+    expect_map(page, "c × d")
+    expect(page.locator("#pair-title")).to_be_in_viewport()
+
+    eventually(lambda: press(page, "Tab") or page.evaluate("document.activeElement.id") == "map-layer")
+    press(page, "Enter", "ArrowRight", "ArrowUp", "Enter")
+    expect(page.locator("#focus-note")).to_contain_text("the budget is spent")
+    assert "422" in page.errors.pop()
+
+
+def test_a_reader_signs_in_by_hand_and_can_save_but_not_steer(server, finished, page):
+    page.goto(f"{server.url}/#study={finished}")
+    page.get_by_label("Token").fill("wrong")
+    press(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not this service's")
+    page.get_by_label("Token").fill(server.read_token)
+    press(page, "Enter")
+    expect_map(page, LEADER)
+    assert page.errors and all("401" in error for error in page.errors)
+    page.errors.clear()
+    assert page.locator(".controls, .drags").count() == 0
+    with page.expect_download() as download:
+        page.get_by_label("Save the map as PDF").click()
+    assert download.value.path().read_bytes().startswith(b"%PDF")
+
+
+def test_a_failed_study_says_why(server, page):
+    server.attach("broken", "def f(a, b):\n    raise ValueError('<b>no licence</b>')")
+    server.client.create("broken", "broken", {"a": [0, 1], "b": [0, 1]})
+    page.goto(f"{server.link}&study=broken")
+    expect(page.locator("main .bad")).to_contain_text("<b>no licence</b>")
+    expect(page.get_by_role("button", name="Try again")).to_be_visible()
+
+
+def test_the_page_recovers_after_a_restart(server, finished, page):
+    page.goto(f"{server.link}&study={finished}")
+    expect(page.locator("#explanation")).to_be_visible()
+    server.kill()
+    expect(page.locator(".toasts")).to_contain_text("not answering")
+    expect_map(page, LEADER)
+    server.start()
+    expect(page.locator(".toasts")).to_be_empty()
+    set_budget(page, 340)
+    expect(page.locator("#evaluations")).to_have_text("340")
+    page.locator("#ranking").get_by_role("link", name="c × d").click()
+    expect_map(page, "c × d")
+    # The browser itself logs each request that found no service.
+    page.errors[:] = [error for error in page.errors if not re.search("ERR_CONNECTION|ERR_EMPTY", error)]
+
+
+def test_the_report_is_one_file_in_which_names_stay_text(report, page, tmp_path):
+    report.save_html(path := tmp_path / "report.html")
+    assert path.read_text(encoding="utf-8").count("</script>") == 2
+    page.goto(path.as_uri())
+    expect_map(page, f"{SCRIPT} × {FORMULA}")
+    expect(page.locator("#explanation")).to_contain_text(SCRIPT)
+    expect(page.locator("#notes")).to_contain_text("<b>diverged</b>")
+    page.get_by_role("combobox").select_option("@z")
+    expect_map(page, f"{SCRIPT} × {DOLLARS}")
+    page.locator("#matrix-layer").click(position={"x": 20, "y": 20})
+    expect(page.locator("#pair")).to_contain_text("No interaction was seen")
+    assert page.evaluate("window.ran") is None
+    assert [url for url in page.requests if not url.startswith("data:")] == [path.as_uri()]
