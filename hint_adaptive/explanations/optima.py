@@ -116,7 +116,12 @@ def prototype(s: Subject, lab: Laboratory | None, allowance: int) -> Prototype:
             return merit(met[-1][1])
 
         box, table = (np.zeros(len(axes)), np.ones(len(axes))), (points[:, axes], merit(values))
-        best = maximise(run, box, table, allowance - repeats, s.noisy)
+        secants = 0 if s.noisy or isinstance(goal, str) else min(allowance // 3, 8)
+        best = maximise(run, box, table, allowance - repeats - secants, s.noisy)
+        for _ in range(secants):
+            points, values = map(np.concatenate, zip(*met, strict=True))
+            if (between := _crossing(points[:, axes], values - float(goal))) is not None:
+                run(between[None])
         if repeats:
             run(np.tile(best, (repeats, 1)))
             if len(fresh := met[-1][1][np.isfinite(met[-1][1])]):
@@ -127,6 +132,20 @@ def prototype(s: Subject, lab: Laboratory | None, allowance: int) -> Prototype:
             point, value = points[winner], float(values[winner])
     searched = lab.spent - before if lab else 0
     return Prototype(goal=goal, point=s.space.point(point), value=value, error=error, searched=searched)
+
+
+def _crossing(points: Floats, excess: Floats) -> Floats | None:
+    """Where a line meets the target, from the best point to its nearest neighbour on the other side.
+
+    The distance to a target has a kink there, which a Gaussian process is slow to resolve.
+    """
+    best = np.nanargmin(np.abs(excess))
+    across = np.flatnonzero(excess * np.sign(excess[best]) < 0)
+    if not len(across):
+        return None
+    other = across[np.linalg.norm(points[across] - points[best], axis=1).argmin()]
+    share = excess[best] / (excess[best] - excess[other])
+    return np.asarray(points[best] + share * (points[other] - points[best]))
 
 
 def _influential(s: Subject, rows: Ints) -> Ints:

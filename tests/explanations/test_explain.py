@@ -62,7 +62,7 @@ def test_new_runs_keep_to_the_budget_and_improve_on_the_record(report):
     assert all(0 <= value <= 1 for point in calls for value in point.values())
     assert found.peak.derivative == pytest.approx(6 * np.exp(2), rel=0.05)
     assert found.peak.outputs[3] == smooth(**found.peak.point | found.peak.stepped)
-    assert smooth(**found.prototype.point) == found.prototype.value == pytest.approx(2.5, abs=0.01)
+    assert smooth(**found.prototype.point) == found.prototype.value == pytest.approx(2.5, abs=1e-3)
     parts = found.attributions
     assert parts.source == "simulator" and parts.baseline == {"a": 0, "b": 0.5, "c": 0.5}
     assert sum(parts.integrated_gradients.values()) == pytest.approx(
@@ -123,6 +123,21 @@ def test_discrete_parameters_get_only_their_own_values(explore):
     assert found.peak.stepped == {"n": 5, "mode": "fast"} and found.attributions.source == "simulator"
     with pytest.raises(ha.SpecError, match="whole number"):
         ha.explain(report, "n", "mode", baseline={"n": 2.5})
+
+
+def test_an_automatic_readout_is_run_through_the_reports_store(explore, tmp_path):
+    def model(a, b, c):
+        times = np.linspace(0, 1, 40)
+        return {"V": a * b * np.exp(-100 * (times - 0.3) ** 2) + c * times}
+
+    report = explore(model, "abc", 250, store=tmp_path / "s.hint")
+    automatic = [name for name, output in report.evidence.outputs.items() if output.automatic]
+    name = next(name for name in automatic if report.interaction("a", "b", name).peak)
+    settings = {"model": model, "budget": 40, "workers": 0, "output": name}
+    found = ha.explain(report, "a", "b", **settings)
+    assert found.peak.searched and ha.load(report.store).evaluations == 250 + found.new_evaluations
+    with pytest.raises(ha.SpecError, match="need the study's store"):
+        ha.explain(ha.Report(report.evidence), "a", "b", **settings)
 
 
 def test_another_model_is_refused(report):
@@ -207,5 +222,5 @@ def test_the_service_makes_new_runs_only_for_the_operator(tmp_path):
         assert read["new_evaluations"] == 0 and "a*b" in read["formula"] and read["prototype"]["goal"] == 2
         assert reader.post(path, json=pair).status_code == 403
         assert server.http.post(path, json=pair | {"region": 9}).status_code == 422
-        assert 20 < server.http.post(path, json=pair | {"budget": 40}).json()["new_evaluations"] <= 40
+        assert 20 < server.client.explain("s", "a", "b", budget=40).new_evaluations <= 40
         assert server.client.status("s").state == "finished"

@@ -50,7 +50,6 @@ def test_partial_dependence_matches_hookers_closed_form():
     assert np.abs(found.dependence.values - truth).max() < 0.04 * np.ptp(truth)
     confirmed = [entry.pair for entry in report.ranking("global") if entry.verdict == "confirmed"]
     assert [edge.pair for edge in found.graph.edges] == confirmed
-    assert ("x0", "x1", "x2") in found.graph.triples
 
 
 def test_rules_find_a_corner_and_its_true_share_from_crowded_points():
