@@ -36,12 +36,12 @@ MODEL = """
     def f(cost, marks, **x):
         open(os.path.join(marks, str(os.getpid())), "w").close()
         end = time.thread_time() + min(np.size(x["x0"]) * cost, 1)
-        while time.thread_time() < end:
+        while time.thread_time() < end and not os.path.exists(f"{marks}.hurry"):
             pass
         bump = np.exp(-((x["x0"] - 0.3) ** 2 + (x["x1"] - 0.6) ** 2) / 0.02)
         return bump + x["x2"] * x["x3"] + sum(x.values())
 """
-"""It spins for `cost` seconds a run, and leaves its process's id in `marks`."""
+"""It spins for `cost` seconds a run unless told to hurry, and leaves its process's id in `marks`."""
 
 
 def box(size: int) -> dict[str, tuple[int, int]]:
@@ -92,8 +92,10 @@ def polling(server: Server, parameters: int, seconds: float) -> None:
     attach(server, "quick", 1e-4, vectorized=True)
     print(f"{CLIENTS} clients, {parameters} parameters; the target is {1000 * TARGET_SECONDS:.0f} ms")
     for size in (1_000, 1_000_000):
+        (hurry := server.folder / "marks.hurry").touch()
         client.create("polled", "quick", box(parameters), budget=size)
         assert client.wait("polled").evaluations == size
+        hurry.unlink()
         # The small study must stay small, so a slow one keeps the workers busy beside it.
         if size == 1_000:
             client.create("busy", "slow", box(4), budget=None)
@@ -105,6 +107,7 @@ def polling(server: Server, parameters: int, seconds: float) -> None:
                 )
                 time.sleep(1)
         shown, stored = client.rankings("polled").evaluations, client.status("polled").evaluations
+        print(f"Load average {os.getloadavg()[0]:.1f}", end="; ")
         print(f"{size:,} to {stored:,} evaluations (ranked: {shown:,}): {in_words(latencies)}", flush=True)
         for study in client.studies():
             client.delete(study.name)

@@ -1,12 +1,13 @@
 """Runs the service until it is told to stop."""
 
+import ctypes
 import gc
 import ipaddress
 import logging
 import signal
 import socket
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from types import FrameType
 
@@ -22,6 +23,7 @@ from hint_adaptive.workers import Pool
 _log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
 """A request gives up the GIL several times, and each time may wait this long to get it back."""
+_M_ARENA_MAX = -8
 _REQUEST_GRACE_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 75
 
@@ -40,6 +42,7 @@ class _Server(uvicorn.Server):
 def serve(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> None:
     """Call it on the main thread. SIGTERM and Ctrl-C end it gracefully."""
     _log_readably()
+    _share_freed_memory()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     folder = StateFolder(state)
@@ -72,6 +75,12 @@ def serve(state: Path | None, host: str, port: int, workers: int | None, ray_add
 def _log_readably() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("hint_adaptive").setLevel(logging.INFO)
+
+
+def _share_freed_memory() -> None:
+    """glibc gives threads heaps of their own, and each would keep the peak of an analysis."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:
