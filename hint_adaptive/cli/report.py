@@ -38,7 +38,8 @@ def command(
     report = api.load(store)
     documents = [report.document(by, name) for name in outputs or (None,)]
     if html:
-        report.save_html(html, outputs, pairs)
+        with Console(stderr=True).status("Drawing the maps"):
+            report.save_html(html, outputs, pairs)
     if rankings_csv:
         tables = (part for document in documents for part in exports.ranking_table(document))
         files.write_text(rankings_csv, exports.as_csv(tables))

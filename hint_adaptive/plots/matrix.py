@@ -28,8 +28,9 @@ def figure(report: "Report", output: str | None) -> Figure:
     # A pair that was not seen lies under the colour scale.
     scores = np.where(np.tri(side, dtype=bool), -1.0, np.nan)
     scores[row, column] = [entry.global_score for entry in seen]
+    # Among thousands of pairs, most are far weaker than the best.
     top = max(np.nanmax(scores), 0) or 1
-    scale = PowerNorm(0.5, 0, top)
+    scale = PowerNorm(0.5 if side <= _MOST_LABELS else 0.25, 0, top)
 
     drawing = new_figure(5.2, min(5.0, 2.0 + 0.5 * side))
     plot = drawing.add_subplot()
@@ -80,7 +81,7 @@ def figure(report: "Report", output: str | None) -> Figure:
         # The empty corner has room for the scale, unless one cell fills the plot.
         tall = drawing.get_figheight() - 1
         corner = plot.inset_axes((0.6, 1 - 0.42 / tall, 0.36, 0.11 / tall)) if side > 1 else None
-        bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=[0, top / 4, top])
+        bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=scale.inverse([0, 0.5, 1]))
         bar.formatter = ticker.FuncFormatter(lambda value, _: number(value))
         bar.ax.set_title("global score", size=9.5, weight="normal")
         bar.outline.set_visible(False)

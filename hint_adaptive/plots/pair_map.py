@@ -43,7 +43,7 @@ def draw(
     dress(plot.xaxis, across)
     dress(plot.yaxis, up)
     plot.set_autoscale_on(False)
-    plot.set_title(f"{short(first)} × {short(second)} on {short(report.output_name(output))}")
+    plot.set_title(f"{short(first, 16)} × {short(second, 16)} on {short(report.output_name(output), 16)}")
     _colour(plot, across, up, maps.signed if signed else maps.magnitude, threshold, signed)
 
     def mark(units: Floats, label: str, **look: object) -> list[Line2D]:
@@ -102,7 +102,7 @@ def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float
     bar = plot.figure.colorbar(mesh, ax=plot, aspect=32, pad=0.025, format="{x:g}")
     # SVG shrinks a run of ordinary spaces to one.
     words = ("← antagonism", "interaction (SD)", "synergy →") if signed else ("size of the interaction (SD)",)
-    bar.set_label((6 * "\N{NO-BREAK SPACE}").join(words))
+    bar.set_label((4 * "\N{NO-BREAK SPACE}").join(words))
     if limit > 2 * threshold:
         ladder = threshold * np.array(
             [1, 2, 4] if limit < 6 * threshold else [1, 3, 10, 30, 100, 300, 1000, 3000]

@@ -20,6 +20,7 @@ from hint_adaptive.plots.style import (
     new_figure,
     short,
     styled,
+    tick,
 )
 from hint_adaptive.records import Floats
 
@@ -39,7 +40,7 @@ def figure(report: "Report", first: str, second: str, output: str | None) -> Fig
     expected = "product" if report.study.prior == "multiply" else "sum"
     labels = [
         "neither",
-        *(f"{short(each, 16)} alone" for each in entry.pair),
+        *(f"{short(each, 14)} alone" for each in entry.pair),
         f"predicted {expected}",
         "both",
     ]
@@ -68,22 +69,23 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
     changes = values - values[0]
     bars = plot.barh(range(5), changes, 0.62, color=_COLOURS)
     bars[3].set(facecolor="none", edgecolor=INK, linestyle=(0, (3, 2)), linewidth=1)
-    plot.bar_label(bars, ["", *(f"{change:+.4g}" for change in changes[1:])], padding=4, size=9.5)
     plot.axvline(0, color=MUTED, linewidth=1.5)
     plot.set_yticks(range(5), labels, color=INK, size=10)
     for label in plot.get_yticklabels()[3:]:
         label.set_fontweight("bold")
     reach = float(np.ptp(changes)) or 1.0
-    room = [0.38 * reach if side.any() else 0.03 * reach for side in (changes < 0, changes >= 0)]
-    plot.set(xlim=(changes.min() - room[0], changes.max() + room[1]), ylim=(4.6, -0.6))
+    plot.set(xlim=(changes.min() - 0.04 * reach, changes.max() + 0.04 * reach), ylim=(4.6, -0.6))
     plot.set_xlabel(f"change in {short(output)}")
     plot.set_title(f"Together: {changes[4] - changes[3]:+.3g} from the prediction")
-    plot.xaxis.set_major_locator(ticker.MaxNLocator(5))
+    plot.xaxis.set_major_locator(ticker.MaxNLocator(4))
+    plot.xaxis.set_major_formatter(tick)
     plot.tick_params(axis="y", length=0)
     plot.spines[["top", "right", "left"]].set_visible(False)
     digits = int(np.clip(np.log10(np.abs(values).max() / reach + 1) + 4, 4, 12))
     outputs = plot.secondary_yaxis("right")
-    outputs.set_ticks(range(5), [f"{value:.{digits}g}" for value in values])
+    beside = ["", *(f" ({change:+.3g})" for change in changes[1:])]
+    texts = [f"{value:.{digits}g}{change}" for value, change in zip(values, beside, strict=True)]
+    outputs.set_ticks(range(5), texts, color=INK)
     outputs.tick_params(length=0)
     outputs.spines[:].set_visible(False)
 

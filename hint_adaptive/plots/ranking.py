@@ -6,7 +6,17 @@ from matplotlib import ticker
 from matplotlib.lines import Line2D
 
 from hint_adaptive.findings import Rankings
-from hint_adaptive.plots.style import EFFECT_COLOURS, FAINT, INK, MUTED, Figure, new_figure, short, styled
+from hint_adaptive.plots.style import (
+    EFFECT_COLOURS,
+    FAINT,
+    INK,
+    MUTED,
+    Figure,
+    new_figure,
+    short,
+    styled,
+    tick,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,16 +36,17 @@ def figure(document: Rankings, rows: int) -> Figure:
         for plot, (score, low, high) in zip(plots, scores, strict=True):
             plot.plot([low, high or score], [row, row], color=colour, alpha=0.35, linewidth=3)
             plot.plot(score, row, _MARKERS[entry.effect], color=colour, mfc=fill, clip_on=False, zorder=3)
-    names = [" × ".join(short(name, 18) for name in entry.pair) for entry in entries]
+    names = [" × ".join(short(name, 14) for name in entry.pair) for entry in entries]
     plots[0].set_yticks(range(len(entries)), names, color=INK)
     plots[0].set_ylim(max(len(entries), 1) - 0.4, -0.6)
     plots[0].set_title(
         f"{'Leading pairs' if entries else 'No interaction seen'} for {short(document.output)}"
     )
-    for plot, label in zip(plots, ("local score (% of each range)", "global score"), strict=True):
+    for plot, label in zip(plots, ("local score (% of range)", "global score"), strict=True):
         plot.set_xlabel(label)
-        plot.set_xlim(left=0)
-        plot.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=plot is plots[0]))
+        plot.set_xlim(0, max(plot.get_xlim()[1], 10 * (plot is plots[0])))
+        plot.xaxis.set_major_formatter(tick)
+        plot.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=plot is plots[0]))
         plot.grid(axis="y", color=FAINT)
         plot.tick_params(axis="y", length=0, pad=8)
         plot.spines[["top", "right", "left"]].set_visible(False)

@@ -1,6 +1,7 @@
 """What every figure shares: colours, type, axes in a parameter's units, and saving."""
 
 import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,6 +87,13 @@ def short(name: object, limit: int = 24) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
 
 
+def tick(value: float, _: object = None) -> str:
+    """The whole number, since a factor or an offset at the axis's end is easily missed."""
+    brief, exact = f"{value:g}", f"{value:.12g}"
+    text = brief if float(brief) == float(exact) else exact
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+
+
 def position(axis: Axis, unit: Floats) -> Floats:
     """Where unit coordinates are drawn: in the user's units, without rounding to whole numbers."""
     if axis.log:
@@ -108,9 +116,9 @@ def dress(drawn: DrawnAxis, axis: Axis) -> None:
     elif axis.log and axis.high > 5 * axis.low:
         steps = (1, 2, 5) if axis.high < 500 * axis.low else (1,)
         drawn.set_major_locator(ticker.LogLocator(subs=steps, numticks=8))
-        drawn.set_major_formatter(lambda value, _: f"{value:g}".replace("e-0", "e-").replace("e+0", "e"))
+        drawn.set_major_formatter(tick)
         drawn.set_minor_formatter(ticker.NullFormatter())
     else:
         drawn.set_major_locator(ticker.MaxNLocator(5, integer=axis.discrete, steps=[1, 2, 2.5, 5, 10]))
-        drawn.set_major_formatter(ticker.ScalarFormatter())
+        drawn.set_major_formatter(tick)
         drawn.set_minor_locator(ticker.NullLocator())

@@ -155,6 +155,20 @@ def test_the_page_recovers_after_a_restart(server, finished, page):
     page.errors[:] = [error for error in page.errors if not re.search("ERR_CONNECTION|ERR_EMPTY", error)]
 
 
+def test_a_stopped_studys_kept_ranking_is_made_again_when_stale_or_damaged(server):
+    def ranking():
+        return server.http.get("/v1/studies/kept/views/ranking").json()
+
+    server.client.create("kept", "model", PARAMETERS, budget=20)
+    server.client.wait("kept")
+    first, kept = ranking(), server.state / "studies" / "kept" / "page.cache"
+    kept.write_bytes(kept.read_bytes()[:-10])
+    assert ranking() == first and first["evaluations"] == 20
+    server.client.set_budget("kept", 30)
+    server.client.wait("kept")
+    assert ranking()["evaluations"] == 30
+
+
 def test_the_report_is_one_file_in_which_names_stay_text(report, page, tmp_path):
     report.save_html(path := tmp_path / "report.html")
     assert path.read_text(encoding="utf-8").count("</script>") == 2

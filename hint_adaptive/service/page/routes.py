@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from hint_adaptive.report import Report
 from hint_adaptive.service.access import TheStudy
-from hint_adaptive.service.page import files, views
+from hint_adaptive.service.page import files, opening, views
 from hint_adaptive.service.reading import By, Output
 from hint_adaptive.spec import Frozen
 
@@ -50,7 +50,11 @@ def get_page() -> Response:
 
 @router.get("/views/ranking", response_model=views.RankingView, include_in_schema=False)
 def view_ranking(study: TheStudy, output: Output = None) -> Response:
-    return _view(study.report(), views.ranking, output or None)
+    status = study.status()
+    if output or status.state == "running":
+        return _view(study.report(), views.ranking, output or None)
+    view = opening.kept(study.store, status.evaluations) or opening.keep(study.store, study.report())
+    return Response(view, media_type="application/json")
 
 
 @router.get("/views/matrix", response_model=views.Picture, include_in_schema=False)

@@ -83,6 +83,12 @@ function rankingCard(ranking, chosen, tools) {
       : ranking.outputs.length ? "No interaction has been seen." : "No evaluation has given an output."));
 }
 
+// After the first, each line opens with its subject.
+function explanationLine(line, index) {
+  const [subject] = (index && line.match(/^[^:,]+(?=[:,])/)) || [""];
+  return h("p", {}, h("b", {}, subject), line.slice(subject.length));
+}
+
 function pairCards(chosen, { pair: view, explanation, missing, saving, focusOn, focusNote }) {
   if (!view) return card("pair", chosen ? pairName(chosen) : "Map", null, h("p", { class: "empty" }, missing));
   const kind = state.magnitude && view.pictures.magnitude ? "magnitude" : "map";
@@ -98,7 +104,7 @@ function pairCards(chosen, { pair: view, explanation, missing, saving, focusOn, 
       picture(view.pictures.peak, "The four outputs at the peak, beside the prediction from their separate effects"),
       h("p", {}, view.peak),
       view.held && h("details", {}, h("summary", {}, "The other parameters there"), hint(view.held))),
-    explanation && card("explanation", "Explanation", null, explanation.split("\n").map((line) => h("p", {}, line))),
+    explanation && card("explanation", "Explanation", null, explanation.split("\n").map(explanationLine)),
   ];
 }
 
