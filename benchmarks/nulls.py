@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from hint_adaptive import api, simulators
+from hint_adaptive.spec import Study
+
 SIZE = 5
 PLANTED = ("x0", "x1")
 
@@ -56,3 +59,17 @@ KINDS = (
     "staircase",
     "loose solver",
 )
+
+
+def ever_confirmed(function, budget, seed):
+    """The pairs that any report confirmed, polled after every round."""
+    study = Study(parameters={f"x{k}": (0, 1) for k in range(SIZE)}, budget=budget, seed=seed)
+    found = set()
+    with api.open_study(study, simulators.from_array(function, vectorized=True), 0, None) as controller:
+
+        def poll():
+            estimate = controller.report().analysis().estimate
+            found.update(map(estimate.space.pair_names, np.flatnonzero(estimate.confirmed)))
+
+        controller.run(tick=poll)
+    return found

@@ -30,6 +30,8 @@ def published(problem, budget, seed):
         return np.array(
             [
                 interpolate.griddata(cores[:, pair] + STEP / 2, magnitude, GRID, method, fill_value=0)
+                if magnitude.max() > 1e-8
+                else np.zeros(GRID.shape[:2])
                 for pair, magnitude in zip(pairs[: problem.scored_pairs], magnitudes.T, strict=False)
             ]
         )
@@ -90,3 +92,31 @@ def static_surrogate(problem, budget, seed):
     if len(pairs) <= 10:
         scores["radial basis"] = problem.score(_radial_maps(x, y, pairs, "cubic"))
     return scores
+
+
+def sobol_indices(problem, budget, seed):
+    """SALib's second-order indices."""
+    from SALib.analyze import sobol as analysis
+    from SALib.sample import sobol as sampling
+
+    space = {"num_vars": problem.size, "names": problem.names, "bounds": [[0, 1]] * problem.size}
+    if (count := budget // (2 * problem.size + 2)) < 2:
+        return {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        y = problem.function(sampling.sample(space, count, seed=seed))
+        indices = analysis.analyze(space, y, num_resamples=2, seed=seed)["S2"]
+    return {"S2": problem.score(np.nan_to_num(indices[np.triu_indices(problem.size, 1)]))}
+
+
+def fast(problem, budget, seed):
+    """interpret's FAST, on what an additive fit leaves over."""
+    from interpret.utils import measure_interactions
+    from sklearn.linear_model import RidgeCV
+    from sklearn.preprocessing import SplineTransformer
+
+    x = sobol(problem.size, budget, seed)
+    y, splines = problem.function(x), SplineTransformer().fit_transform(x)
+    additive = RidgeCV(np.logspace(-4, 2, 7)).fit(splines, y).predict(splines)
+    strengths = dict(measure_interactions(x, y, init_score=additive))
+    return {"FAST": problem.score(np.array([strengths.get(pair, 0) for pair in problem.pairs]))}

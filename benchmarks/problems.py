@@ -205,3 +205,18 @@ def ridge(name):
     size, function = RIDGES[name]
     truth = _hottest(converged_map(function, size, (0, 1), 16 if name == "nmda" else 64))
     return Problem(size, function, lambda maps: len(truth & _hottest(maps[0])) / 400, scored_pairs=1)
+
+
+@cache
+def sizes(name):
+    """A ridge model, scored by one minus the relative error of the global scores, summed over pairs."""
+    size, function = RIDGES[name]
+    cores, steps = 0.99 * stats.qmc.Sobol(size, rng=0).random(2**16), np.eye(size) / 100
+    base, singles = function(cores), [function(cores + step) for step in steps]
+    truth = np.array(
+        [
+            np.abs(function(cores + steps[i] + steps[j]) - singles[i] - singles[j] + base).mean() * 1e4
+            for i, j in combinations(range(size), 2)
+        ]
+    )
+    return Problem(size, function, lambda scores: 1 - np.abs(scores - truth).sum() / truth.sum(), maps=False)

@@ -167,4 +167,4 @@ def load(
             ledger.take(record)
         evidence = ledger.evidence()
     check_readouts(asked.readouts, evidence.outputs)
-    return Report(evidence)
+    return Report(evidence, _path(path).resolve())

@@ -61,7 +61,9 @@ class Controller:
         """All that is committed. Its analysis runs when it is first read."""
         with self._lock:
             if self._report is None:
-                self._report = Report(self._ledger.evidence())
+                self._report = Report(
+                    self._ledger.evidence(), self._journal.path.resolve() if self._journal else None
+                )
             return self._report
 
     def set_budget(self, budget: int | None) -> None:
@@ -80,7 +82,7 @@ class Controller:
             space.pair(*focus.pair)
         elif not focus.box:
             raise SpecError("a focus needs a pair, a box or both")
-        if self.evaluations >= self.study.limit:
+        if self.evaluations - self._ledger.explaining >= self.study.limit:
             raise SpecError("the budget is spent; raise it before you focus")
         self._focuses.append(focus)
 
@@ -132,7 +134,7 @@ class Controller:
 
     def _room(self) -> int:
         uncommitted = sum(len(results.runs) for results in self._uncommitted)
-        return self.study.limit - self.evaluations - self._in_flight - uncommitted
+        return self.study.limit + self._ledger.explaining - self.evaluations - self._in_flight - uncommitted
 
     def _plan(self) -> bool:
         """Plans a round if one is due. It sees whole earlier rounds only, so timing never changes it."""

@@ -1,6 +1,5 @@
 """A study's records, gathered into arrays."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hint_adaptive.growing import Growing
-from hint_adaptive.readouts import Output, OutputTable
+from hint_adaptive.readouts import Output, OutputTable, Recordings
 from hint_adaptive.records import (
     RETRIED,
     SEED_RANGE,
@@ -83,7 +82,7 @@ class Evidence(Design):
     evaluations: int
     seconds: float
     rounds: int
-    trace: Callable[[str, int], Floats | None]
+    trace: Recordings
     """A trace by name and run."""
 
     @cached_property
@@ -114,6 +113,8 @@ class Ledger:
         """The number of runs planned after each round."""
         self.failures: list[Failure] = []
         self.evaluations = 0
+        self.explaining = 0
+        """The evaluations made for explanations, which have budgets of their own."""
         self.seconds = 0.0
 
     def take(self, record: Record) -> None:
@@ -127,6 +128,8 @@ class Ledger:
         self._outputs.take(record)
         if isinstance(record, Results):
             self.evaluations += len(record.runs)
+            roles = self._tables[1][Rows._fields.index("role")].array[record.runs // self.study.copies]
+            self.explaining += int((roles == Role.EXPLAIN).sum())
             self.seconds += record.seconds
             self.failures += record.failures
             self.finished[record.runs] = True
@@ -166,7 +169,7 @@ class Ledger:
             rows,
             quads,
             finished=finished,
-            outputs=self._outputs.outputs(len(finished)),
+            outputs=self._outputs.outputs(len(finished), finished),
             failures=tuple(self.failures),
             evaluations=self.evaluations,
             seconds=self.seconds,

@@ -16,6 +16,10 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 
 _SIGNIFICANT = 3.2
 _MOST_SLICES = 40
+_LARGEST_FOR_AUTOMATIC = 3
+"""A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
+_PAIRS_TO_POOL = 15
+_FORECAST_WORTH = 6
 
 
 class Adaptive(Estimate):
@@ -53,6 +57,32 @@ class Adaptive(Estimate):
     @cached_property
     def means(self) -> Means:
         return samples.means(self.samples, len(self.space.pairs))
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """By pair, the mean |H|. Where rare jumps make it up, it leans on the pair's main effects until samples are many.
+
+        A jump shows in every parameter that can cross it, so strong main effects foretell strong pairs, and are
+        measured far more often. The more skewed |H| is, the more samples that forecast is worth.
+        """
+        d, means = self.differences, self.means
+        own = self.samples.take((self.samples.weight == 1) & self.seen[self.samples.pair])
+        measured = (means.count > 0) & self.seen
+        if (
+            d.noisy
+            or measured.sum() < _PAIRS_TO_POOL
+            or not means.magnitude[measured].any()
+            or not len(own.pair)
+        ):
+            return means.magnitude
+        corners, axes = d.values[d.quads.rows[own.quad]], self.space.pairs[own.pair].ravel()
+        effects = np.bincount(axes, np.abs(corners[:, 1:3] - corners[:, :1]).ravel(), self.space.size)
+        effects /= np.maximum(np.bincount(axes, minlength=self.space.size), 1)
+        forecast = effects[self.space.pairs].prod(axis=1) ** 0.75 * measured
+        forecast *= means.magnitude @ means.count / (forecast @ means.count + 1e-300)
+        skew = np.median(means.square[measured] / (means.magnitude[measured] ** 2 + 1e-300))
+        worth = float(np.clip(_FORECAST_WORTH * (skew - 2), 0, 30))
+        return np.asarray((means.magnitude * means.count + worth * forecast) / (means.count + worth + 1e-300))
 
     @cached_property
     def witnesses(self) -> Ints:
@@ -98,9 +128,10 @@ class Adaptive(Estimate):
         d = self.differences
         if d.noisy:
             return []
-        served = slices.neighbourhoods(
-            self.adjacent, slices.SMALL if self.wanted_step.rough else slices.LARGEST
-        )
+        largest = slices.SMALL if self.wanted_step.rough else slices.LARGEST
+        if self._planning and d.output and d.output.automatic:
+            largest = _LARGEST_FOR_AUTOMATIC
+        served = slices.neighbourhoods(self.adjacent, largest)
         if len(served) > _MOST_SLICES:
             return []
         return [Slice(d, axes, pairs, self._planning) for axes, pairs in served.items()]
@@ -122,9 +153,14 @@ class Adaptive(Estimate):
     def scores(self) -> Scores:
         d = self.differences
         magnitude, signed, low, high = (column.copy() for column in self.means.scores())
+        signed *= self.pooled / (magnitude + 1e-300)
+        magnitude = self.pooled.copy()
+        low, high = np.minimum(low, magnitude), np.maximum(high, 2 * magnitude - self.means.magnitude)
+        high = np.maximum(high, magnitude)
         for pair, fit in self.fitted.items():
             magnitude[pair], signed[pair] = fit.means[:2]
-            low[pair], high[pair] = max(magnitude[pair] - fit.reach, 0), magnitude[pair] + fit.reach
+            reach = magnitude[pair] if self._planning else fit.reach
+            low[pair], high[pair] = max(magnitude[pair] - reach, 0), magnitude[pair] + reach
         if d.noisy:
             raw = samples.means(self._raw_samples, len(magnitude))
             low = np.where(self.seen, low, 0)

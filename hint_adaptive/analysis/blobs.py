@@ -1,4 +1,4 @@
-"""A few Gaussians whose centres and widths are free, fitted to what main effects leave over.
+"""A few Gaussians whose centres and widths are free, fitted to what main effects and plain products leave over.
 
 A feature that is confined in four parameters would need hundreds of fixed Gaussians and as many points. One
 that can move and stretch takes its shape from a few dozen.
@@ -31,7 +31,9 @@ def find(points: Floats, values: Floats) -> tuple[Floats, Floats]:
     """The centres of the blobs that earn their place, and one over their squared widths."""
     points, values = (x[:: -(-len(x) // _MOST_POINTS)] for x in (points, values))
     count, size = points.shape
-    main = linalg.orth(np.hstack([(points - 0.5) ** power for power in range(5 if count > 20 * size else 4)]))
+    first, second = (points[:, axes] - 0.5 for axes in np.triu_indices(size, 1))
+    powers = [(points - 0.5) ** power for power in range(5 if count > 20 * size else 4)]
+    main = linalg.orth(np.hstack([*powers, first * second]))
 
     def beyond_main(columns: Floats) -> Floats:
         return np.asarray(columns - main @ (main.T @ columns))

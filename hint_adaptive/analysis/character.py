@@ -13,8 +13,6 @@ LINE_POINTS = 12
 _LINE_ORDER = 3
 _NEGLIGIBLE = 1e-6
 """Repeats that differ by less than this share of the output's spread are round-off, as from threaded sums."""
-_FEWEST_LEVELS = 8
-"""An output with fewer distinct values is a switch, whose jumps are its signal."""
 
 
 @dataclass(frozen=True)
@@ -88,30 +86,3 @@ def _line_noise(values: Floats) -> Floats:
     first, second = np.split(lines[np.isfinite(lines).all(axis=1)], 2, axis=1)
     differences = np.diff(second - first, _LINE_ORDER) / np.sqrt(2)
     return np.asarray(np.sqrt((differences**2).mean(axis=1) / math.comb(2 * _LINE_ORDER, _LINE_ORDER)))
-
-
-def quantum(values: Floats) -> Floats:
-    """The gap between the values that the output can take near each one: counts, few digits, or float32."""
-    finite = values[np.isfinite(values)]
-    levels = np.unique(finite[:: max(1, len(finite) // 2000)])
-    gaps = np.zeros_like(values)
-    if len(levels) < _FEWEST_LEVELS:
-        return gaps
-
-    def multiples(numbers: Floats, gap: Floats | float) -> bool:
-        return bool(np.abs(numbers / gap - np.rint(numbers / gap)).max() < 1e-4)
-
-    def decade(numbers: Floats) -> Floats:
-        return np.asarray(10.0 ** np.floor(np.log10(np.maximum(np.abs(numbers), 1e-290))))
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        if (levels.astype(np.float32) == levels).all():
-            gaps = 2.0**-22 * np.maximum(np.abs(values), np.median(np.abs(levels)))
-    decades = decade(levels)
-    lattices = [np.diff(levels).min(), *(decades.max() * 10.0 ** -np.arange(10))]
-    fitting = [gap for gap in lattices if np.ptp(levels) < 1e10 * gap and multiples(levels - levels[0], gap)]
-    gaps = np.maximum(gaps, max(fitting, default=0))
-    for digits in range(10):
-        if multiples(levels, decades * 10.0**-digits):
-            return np.asarray(np.maximum(gaps, decade(values) * 10.0**-digits))
-    return gaps

@@ -1,6 +1,10 @@
 """How thoroughly each pair has been scouted."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
+from scipy.spatial import KDTree
 
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.records import Bools, Floats, Role
@@ -28,3 +32,13 @@ def looks(d: Differences, counted: Bools) -> Floats:
 def hidden_share(count: float) -> float:
     """The share of the box that this many uniform looks all miss one time in twenty."""
     return float(1 - 0.05 ** (1 / count)) if count else 1.0
+
+
+def spread_looks(points: Floats, snap: Callable[[Floats], Floats]) -> float:
+    """The uniform looks that would leave gaps as large as these points do."""
+    if not len(points):
+        return 0.0
+    size = points.shape[1]
+    gaps = KDTree(points).query(snap(np.random.default_rng(0).random((500, size))))[0]
+    ball = math.pi ** (size / 2) / math.gamma(size / 2 + 1) * np.quantile(gaps, 0.95) ** size
+    return float(-math.log(0.05) / max(ball, 1e-6))

@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis.character import characterise, quantum
+from hint_adaptive.analysis.character import characterise
 from hint_adaptive.evidence import Evidence
+from hint_adaptive.readouts.rounding import Rounding
 from hint_adaptive.records import Bools, Floats, Ints, Role
 
 SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
@@ -30,7 +31,8 @@ class Differences:
         self.values = evidence.by_row(
             self.output.values if self.output else np.full(len(evidence.finished), np.nan)
         )
-        """By row."""
+        """By row. Runs made for an explanation are left out, so that explaining moves no score."""
+        self.values[evidence.rows.role == Role.EXPLAIN] = np.nan
         self.character = characterise(evidence, self.values)
         self.noisy = bool(self.character.stochastic)
         corners = self.values[self.quads.rows]
@@ -53,13 +55,15 @@ class Differences:
         error = _ROUND_OFF * np.maximum(size, typical)
         if self.output and self.output.error is not None:
             error += 4 * self.evidence.by_row(self.output.error)
-        gaps = 2.01 * quantum(self.values)
+        gaps = 2.01 * Rounding.of(self.values).gaps(self.values[:, None])[:, 0]
         floor = (error + gaps)[self.quads.rows].max(axis=1)
         if self.space.discrete.any() and gaps.any():
             # Whole outputs of whole parameters are exact, however coarse they look.
             _, first, second = self.evidence.sides(np.arange(len(floor)))
             exact = ~((first | second) & ~self.space.discrete).any(axis=1)
-            floor[exact] = np.minimum(floor[exact], np.maximum(0.01 * self.character.spread, error.max()))
+            floor[exact] = np.minimum(
+                floor[exact], np.maximum(0.01 * self.character.spread, np.nanmax(error))
+            )
         return np.asarray(floor)
 
     @cached_property

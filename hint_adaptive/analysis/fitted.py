@@ -56,7 +56,7 @@ class Fitted:
 
     def _held(self, size: Floats) -> Floats:
         """The factor that lets a magnitude grow only logarithmically past the strongest real stencil."""
-        excess = np.maximum(size / (self.shown + 1e-300), 1)
+        excess = np.maximum(size / (self.shown * (1.3 if len(self.checks) else 3) + 1e-300), 1)
         return np.asarray((1 + 0.3 * np.log(excess)) / excess)
 
     def _layers(self, fit: Surrogate) -> Floats:

@@ -33,7 +33,8 @@ class Ranking:
         """(pairs, 3): the score, and what it would be at either end of the global score's interval."""
         estimate, scores = self.estimate, self.estimate.scores
         local = np.zeros((len(self.space.pairs), 3), int)
-        doubt = np.clip((scores.high - scores.low) / (2 * scores.magnitude + 1e-300), 0.03, 1)
+        size = scores.magnitude + 1e-300
+        doubt = np.maximum(np.minimum((scores.high - scores.low) / 2, size) / size, 0.03)
         for pair in np.flatnonzero(estimate.seen & (estimate.ceilings > self.threshold * estimate.sd)):
             thresholds = self.threshold * (1 + doubt[pair]) ** np.array([0, 1, -1])
             activation = windows.activations(estimate.maps(pair)[0], thresholds[-1])
@@ -151,8 +152,7 @@ class Ranking:
         d = self.estimate.differences
         looks: Floats = coverage.looks(d, d.known)
         for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
-            filled = np.isfinite(part.values) & (d.evidence.rows.role[part.rows] != Role.SLICE)
-            looks[list(part.pairs)] += filled.sum()
+            looks[list(part.pairs)] += coverage.spread_looks(part.points[np.isfinite(part.values)], part.snap)
         return coverage.hidden_share(looks.min())
 
     @cached_property

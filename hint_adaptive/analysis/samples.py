@@ -10,7 +10,7 @@ from hint_adaptive.analysis.differences import Differences, groups
 from hint_adaptive.records import Bools, Floats, Ints, Role
 
 _GOLDEN = 0.6180339887498949
-_PRIOR_FREEDOM = 8
+_PRIOR_FREEDOM = 6
 _GARROTE = 2.5
 _LATEST = 5000
 
@@ -95,6 +95,9 @@ def gather(differences: Differences, step: float) -> Samples:
         prior = d.noise(step) ** 2
         if (count - 1).sum() >= 3 * _PRIOR_FREEDOM:
             prior = scatter.sum() / (count - 1).sum()
+            if d.character.honours_seed:
+                # A shared seed leaves a few pairs noisy and the rest nearly exact.
+                prior = min(prior, 3 * np.median(scatter[count > 1] / (count - 1)[count > 1]))
         by_pair = (np.bincount(pair[first], scatter) + _PRIOR_FREEDOM * prior) / (
             np.bincount(pair[first], count - 1) + _PRIOR_FREEDOM
         )

@@ -55,7 +55,7 @@ class Slice:
         }
         """The pairs that it serves, and the places of their parameters among its axes."""
         self.mask = np.isin(np.arange(d.space.size), self.axes)
-        self.capacity = 600 if len(axes) == 2 else 1000
+        self.capacity = 1000 if 2 < len(axes) <= SMALL else 600
         """A dense fit costs the cube of its points, so stencils take over from here."""
         rows, packed = d.evidence.rows, np.packbits(self.mask)
         single = np.flatnonzero(np.isin(rows.role, (Role.FILL, Role.SLICE)))
@@ -101,7 +101,11 @@ class Slice:
         noise = float(np.nanmedian(d.floor[:200])) / 6 if d.known[:200].any() else 0.0
         data = np.column_stack([self.points[used], self.values[used]])
         # Rounding the noise lets a slice that has no new point keep its fit.
-        return _fit(data.tobytes(), len(self.axes), 2.0 ** np.floor(np.log2(noise + 1e-300)))
+        return _fit(
+            data.tobytes(),
+            len(self.axes),
+            4.0 ** np.round(np.log2(noise + 1e-300) / 2) * (noise > 1e-5 * d.character.spread),
+        )
 
     @cached_property
     def fit(self) -> Surrogate:

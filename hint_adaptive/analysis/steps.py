@@ -10,7 +10,7 @@ from hint_adaptive.spec import FINEST_STEP
 
 LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.9)
 ROUGH_STEP = 0.1
-NESTED_PROBES = (6, 16)
+NESTED_PROBES = (6, 12)
 """Cores probed at nested steps: at first, and if those disagree."""
 _MARGIN = 3
 
@@ -31,7 +31,9 @@ def choose(d: Differences) -> Step:
         chosen = _above_floor(d)
         if chosen.size < ROUGH_STEP:
             chosen = _agreeing(d, chosen)
-    return chosen if asked == "auto" else chosen._replace(size=asked, reason="it was asked for")
+    if asked == "auto":
+        return chosen
+    return Step(asked, "it was asked for", min(chosen.wanted_probes, NESTED_PROBES[0]), chosen.rough)
 
 
 def _above_floor(d: Differences) -> Step:

@@ -19,11 +19,12 @@ from hint_adaptive.records import Floats
 _WIDTHS = 2.0 / 1.7 ** np.arange(11)
 _AXIS_WIDTHS = (2, 1, 0.5, 0.25, 0.125, 0.06, 0.03)
 _PRIOR_POWER = 3
-_RELEARNINGS = 2
+_KEPT_PER_POINT = (6, 3)
 _TRACE_PROBES = 24
-_NUGGET = 1e-10
+_FIRST_GRAIN = 1e-6
+_PRODUCT_PRIOR = 10.0
 _FULL_DIMENSIONS = 5
-_PLANES = 4
+_PLANES = 3
 _BLOB_PRIORS = ((1, 10), (0.6, 0.01), (1.7, 0.01))
 
 
@@ -45,6 +46,8 @@ class Surrogate:
     centres: Floats
     sharpness: Floats
     weights: Floats
+    products: Floats
+    """(axes, axes): the constant part of H."""
     misfit: Floats
     """For each point, the error of a fit without it."""
     drawn: dict[Hashable, Floats] = field(default_factory=dict)
@@ -68,12 +71,16 @@ class Surrogate:
     def at_stencils(self, axes: tuple[int, int], start: Floats, end: Floats) -> Floats:
         """H for stencils that run from the points `start` to the points `end`."""
         first, second = (self._slopes(axis, start[:, axis], end[:, axis]) for axis in axes)
-        return np.asarray(np.einsum("nk,nk->n", first * second, self._others(axes, start)))
+        return np.asarray(
+            np.einsum("nk,nk->n", first * second, self._others(axes, start)) + self.products[axes]
+        )
 
     def largest(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
         """For each of the (hidden, axes) other values, the largest |H| of the stencils with these corners."""
         first, second = (self._slopes(axis, lower[:, axis], upper[:, axis]) for axis in axes)
-        return np.asarray(np.abs(self._others(axes, hidden) @ (first * second).T).max(axis=1))
+        return np.asarray(
+            np.abs(self._others(axes, hidden) @ (first * second).T + self.products[axes]).max(axis=1)
+        )
 
     def on_grid(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
         """H as (hidden, cells, cells), for the cells' (cells, axes) corners and (hidden, axes) other values."""
@@ -85,7 +92,7 @@ class Surrogate:
             size = np.abs(weights) * reach
             used = size > 1e-5 * size.max(initial=1e-20)
             layers.append((first[:, used] * weights[used].astype("f4")) @ second[:, used].T)
-        return np.asarray(np.array(layers, dtype=float) * scale)
+        return np.asarray(np.array(layers, dtype=float) * scale + self.products[axes])
 
     def hessian(self, points: Floats) -> Floats:
         """The mixed derivatives at points, (points, pairs of axes)."""
@@ -98,7 +105,9 @@ class Surrogate:
             [factor, factor * a, factor * b, factor * a * b], dtype="f4"
         )
         plain, by_a, by_b, by_both = np.split(sums.astype(float) * scale, 4, axis=1)
-        return np.asarray(points[:, i] * (points[:, j] * plain - by_b) - points[:, j] * by_a + by_both)
+        return np.asarray(
+            points[:, i] * (points[:, j] * plain - by_b) - points[:, j] * by_a + by_both + self.products[i, j]
+        )
 
     def coupling(self, points: Floats) -> Floats:
         """The mean |H| between each two axes, beside the largest, over uniform points and the latest given.
@@ -106,11 +115,10 @@ class Surrogate:
         The diagonal is how much resolution each axis needs: how strongly it couples, times how fast H varies along it.
         """
         size = points.shape[1]
-        where = np.vstack([np.random.default_rng(0).random((300, size)), points[-200:]])
+        where = np.vstack([np.random.default_rng(0).random((150, size)), points[-100:]])
         coupling = np.zeros((size, size))
-        coupling[np.triu_indices(size, 1)] = np.abs(self.hessian(where)).mean(axis=0)
+        coupling[np.triu_indices(size, 1)] = np.abs(here := self.hessian(where)).mean(axis=0)
         coupling = (coupling + coupling.T + 1e-300) / (coupling.max() + 1e-300)
-        here = self.hessian(where)
         change = np.array(
             [
                 np.abs(self.hessian(where + 0.03 * axis * np.sign(0.5 - where)) - here).mean()
@@ -145,30 +153,42 @@ def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -
     prior = np.concatenate([np.full(len(layer.centres), layer.prior) for layer in layers])
     ends = np.cumsum([len(layer.centres) for layer in layers])
     neighbours = [layer.neighbours() for layer in layers]
-    basis = gaussians(points, centres, sharpness, "f8")
+    i, j = np.triu_indices(points.shape[1], 1)
+    basis = np.hstack(
+        [gaussians(points, centres, sharpness, "f8"), (points[:, i] - 0.5) * (points[:, j] - 0.5)]
+    )
+    prior = np.append(prior, np.full(len(i), _PRODUCT_PRIOR))
+    neighbours.append(np.eye(len(i)))
     probes = np.random.default_rng(0).standard_normal((len(points), _TRACE_PROBES))
-    for relearning in range(_RELEARNINGS + 1):
-        weighted = basis * np.sqrt(prior)
+    grain = _FIRST_GRAIN  # the variance of whatever is too fine to fit, learnt like the rest
+    # Small fits are cheap, and gain the most from learning longer.
+    relearnings = int(np.clip(800 / len(points), 2, 8))
+    for relearning in range(relearnings + 1):
+        weighted = basis[:, prior > 0] * np.sqrt(prior[prior > 0])
         covariance = weighted @ weighted.T
-        nugget = _NUGGET * covariance.diagonal().mean() + (noise / scale) ** 2
+        nugget = grain + 1e-12 * covariance.diagonal().max() + (noise / scale) ** 2
         covariance[np.diag_indices(len(points))] += nugget
         root = linalg.cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
         dual = linalg.cho_solve((root, True), target, check_finite=False)
         pull = basis.T @ dual
-        if relearning == _RELEARNINGS:
+        if relearning == relearnings:
             break
         # MacKay's update, pooled over each Gaussian's neighbours so that a ridge is not fitted as a row of spikes.
         whitened = linalg.solve_triangular(root, probes, lower=True, trans=1, check_finite=False)
-        use = np.column_stack([pull**2, ((basis.T @ whitened) ** 2).mean(axis=1)]) * prior[:, None]
-        pooled = np.vstack(
-            [near @ part for near, part in zip(neighbours, np.split(use, ends[:-1]), strict=True)]
-        )
-        prior = prior * pooled[:, 0] / (pooled[:, 1] + 1e-300) + 1e-30
+        grain *= (dual @ dual) / (whitened**2).sum(axis=0).mean()
+        precision = ((basis.T @ whitened) ** 2).mean(axis=1)
+        use = np.column_stack([pull**2, precision]) * prior[:, None]
+        pooled = np.vstack([near @ part for near, part in zip(neighbours, np.split(use, ends), strict=True)])
+        prior = (prior * pooled[:, 0] / (pooled[:, 1] + 1e-300) + 1e-30) * (prior > 0)
+        # Those that the data barely determine only cost time, here and in every map.
+        kept = _KEPT_PER_POINT[relearning > 0] * len(points) + 200
+        prior[np.argsort(-prior * precision)[kept:]] = 0
     misfit = scale * dual / (linalg.lapack.dtrtri(root, lower=1)[0] ** 2).sum(axis=0)
-    weights = scale * prior * pull
+    weights, products = scale * (prior * pull)[: ends[-1]], np.zeros((points.shape[1],) * 2)
+    products[i, j] = scale * (prior * pull)[ends[-1] :]
     size = np.abs(weights) * np.sort(sharpness)[:, -2:].prod(axis=1) ** 0.5
     kept = size > 1e-5 * size[ends[len(additive) - 1] :].max(initial=0)
-    return Surrogate(centres[kept], sharpness[kept], weights[kept], misfit)
+    return Surrogate(centres[kept], sharpness[kept], weights[kept], products, misfit)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from hint_adaptive.sampling.draft import Draft
 
 _VERDICT_SHARE = 0.13
 _EARLY_PROOF = 0.04
+_FINAL_PROOF = 150
 _ENDING = 0.15
 _SCOUTING = 1.5
 _ALL_OUTPUTS_BELOW = 20_000
@@ -42,16 +43,19 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
             size,
             max(size // min(len(evidence.outputs), 4), 16, least) // (1 if estimate.seen.any() else 2) + 1,
         )
-    if room <= _ENDING * (len(evidence.pending) + room):
+    if _ending(evidence, room):
         size = min(size, max(room // 2, 12, least))  # a verdict takes a few rounds
     else:
-        size = min(size, room - int(0.9 * _ENDING * (len(evidence.pending) + room)))
-    (_spend_noisy if estimate.differences.noisy else _spend)(draft, estimate, room, size)
+        size = min(size, room - int(0.9 * _reserve(evidence, room)))
+    if estimate.differences.noisy:
+        _spend_noisy(draft, estimate, room, size)
+    else:
+        _spend(draft, estimates, room, size)
     if not len(draft) and not evidence.pending.any():
         pair = draft.rng.choice(
             np.flatnonzero(estimate.seen) if estimate.seen.any() else len(draft.space.pairs), 1
         )
-        survey.uniform(draft, estimate, pair, max(size // 4, 1), Role.REFINE)
+        survey.uniform(draft, estimate, pair, max(size // 4, 1), even=False)
 
 
 def plan_pilot(draft: Draft) -> None:
@@ -112,30 +116,44 @@ def _scouting_claim(estimate: Adaptive, room: int) -> float:
     return float(np.sqrt(unseen) * max(0.12, claim))
 
 
-def _proof_allowance(estimate: Adaptive, room: int, size: int) -> float:
+def _reserve(evidence: Evidence, room: int) -> float:
+    """The last rows of the budget, in which verdicts come first."""
+    budget = len(evidence.pending) + room
+    return max(_ENDING * budget, min(30, budget / 3))
+
+
+def _ending(evidence: Evidence, room: int) -> bool:
+    return room <= _reserve(evidence, room)
+
+
+def _proof_allowance(evidence: Evidence, room: int, size: int) -> float:
     """Rows for peaks and verdicts. Most wait for the end of the budget, when the fits know where to put them."""
-    roles = estimate.differences.evidence.rows.role
+    roles, outputs = evidence.rows.role, min(len(evidence.outputs), 3) ** 0.7
     spent = np.isin(roles, (Role.PEAK, Role.VERDICT)).sum()
-    if room > _ENDING * (len(roles) + room):
-        return min(_EARLY_PROOF * len(roles) - spent, size / 2)
-    return 0.8 * size
+    if _ending(evidence, room):
+        return float(min(outputs * max(_FINAL_PROOF, 1.5 * _EARLY_PROOF * len(roles)) - spent, 0.8 * size))
+    return float(min(outputs * (_EARLY_PROOF * len(roles) + 4) - spent, size / 2))
 
 
-def _spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
+def _spend(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> None:
+    estimate = estimates[0]
     seen = np.flatnonzero(estimate.seen)
-    if not len(seen):
-        screening.scout(draft, estimate, size)
-        return
     small = [pair for part in estimate.slices if len(part.axes) <= slices.SMALL for pair in part.pairs]
-    crowded = np.setdiff1d(seen, small)
+    crowded = np.setdiff1d(seen, small).astype(int)
     active = np.isin(np.arange(draft.space.size), draft.space.pairs[crowded])
     if len(crowded) and survey.probe_nested(draft, estimate, active):
         return
-    if room > _ENDING * len(draft.evidence.pending) and climbing.climb(draft, estimate):
+    if not _ending(draft.evidence, room) and climbing.climb(draft, estimate):
         return
-    allowance = _proof_allowance(estimate, room, size)
-    slicing.check_peaks(draft, estimate, allowance * 0.7)
-    confirming.confirm(draft, estimate, allowance - len(draft))
+    allowance = _proof_allowance(draft.evidence, room, size)
+    provable = [each for each in estimates if not each.differences.noisy]
+    for each in provable if _ending(draft.evidence, room) else provable[:1]:
+        confirming.confirm(draft, each, (allowance - len(draft)) * 0.5)
+        slicing.check_peaks(draft, each, allowance - len(draft))
+        confirming.confirm(draft, each, allowance - len(draft))
+    if not len(seen):
+        screening.scout(draft, estimate, size - len(draft))
+        return
     growing = [part for part in estimate.slices if slicing.has_room(part)]
     served = [pair for part in growing for pair in part.pairs if pair in estimate.fitted or not part.ready]
     alone = np.setdiff1d(seen, served)
@@ -160,7 +178,7 @@ def _survey(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: in
     if not len(pairs) or rows <= 0:
         return
     hot = survey.hottest(draft, estimate, pairs) if estimate.step == estimate.wanted_step else []
-    refining = rows * (0.6 if len(pairs) <= 10 else 0.25) * bool(hot)
+    refining = rows * (0.6 if len(pairs) <= 10 else 0.2) * bool(hot)
     for pair in hot:
         survey.refine(
             draft,
@@ -168,30 +186,46 @@ def _survey(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: in
             pair,
             draft.affordable(refining / len(hot), survey.cost(draft, estimate, pairs[:1])),
         )
-    leaders = survey.contested(estimate, pairs)
-    lots = [(pairs, Role.SURVEY)] + [(leaders, Role.REFINE)] * (len(leaders) < len(pairs))
-    for chosen, stream in lots:
+    for chosen, share in survey.heats(estimate, pairs):
         cost = survey.cost(draft, estimate, chosen)
         count = max(
-            draft.affordable((rows - refining) / len(lots), cost), int(not estimate.means.count[chosen].any())
+            draft.affordable((rows - refining) * share, cost), int(not estimate.means.count[chosen].all())
         )
-        survey.uniform(draft, estimate, chosen, min(count, max(room - len(draft), 0) // cost), stream)
+        survey.uniform(
+            draft, estimate, chosen, min(count, max(room - len(draft), 0) // cost), even=chosen is pairs
+        )
 
 
 def _spend_noisy(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
     roles = draft.evidence.rows.role
     # The first verdict is worth more than any score; later ones share the budget with the ranking.
-    limit = (_VERDICT_SHARE if estimate.confirmed.sum() >= 3 else 3 * _VERDICT_SHARE) * (len(roles) + size)
+    limit = (_VERDICT_SHARE if estimate.confirmed.any() else 3 * _VERDICT_SHARE) * (len(roles) + size)
     confirming.confirm(draft, estimate, min(limit - (roles == Role.VERDICT).sum(), size / 2))
     noisy.probe_steps(draft, estimate, size / 3)
     rows, seen = max(size - len(draft), size / 4), np.flatnonzero(estimate.seen)
-    cost, widest = noisy.design_cost(draft), estimate.wanted_step.size == noisy.widest(estimate)
-    designs = (draft.evidence.rows.role == Role.FACTORIAL).any()
-    share = 0.0 if cost > room - len(draft) else 0.9 if widest and len(seen) else 0.5 if widest else 0.15
-    if share:
-        first = int(not designs and 3 * cost < len(draft.evidence.pending) + room)
-        count = max(draft.affordable(rows * share, cost), first)
-        noisy.factorials(draft, estimate, min(count, int((room - len(draft)) // cost)))
-    scouting = (1 - share) * (0.3 if len(seen) and not (widest and share) else 1) * (not estimate.seen.all())
-    screening.scout(draft, estimate, rows * scouting)
-    _survey(draft, estimate, seen, rows * (1 - share - scouting), room)
+    widest = estimate.wanted_step.size == noisy.widest(estimate)
+    broad = _broadly(draft, estimate, rows * (0.9 if widest and len(seen) else 0.5 if widest else 0.15), room)
+    scouting = (
+        (rows - broad) * (0.3 if len(seen) and not (widest and broad) else 1) * (not estimate.seen.all())
+    )
+    screening.scout(draft, estimate, scouting)
+    _survey(draft, estimate, seen, rows - broad - scouting, room)
+
+
+def _broadly(draft: Draft, estimate: Adaptive, rows: float, room: int) -> float:
+    """All the pairs at the widest step, for weak interactions. Returns the rows that this takes on average."""
+    pairs, left = np.arange(len(draft.space.pairs)), room - len(draft)
+    by_stencil = noisy.seeds_cancel_noise(estimate)
+    cost = survey.cost(draft, estimate, pairs) if by_stencil else noisy.design_cost(draft)
+    if cost > left:
+        return 0
+    roles = draft.evidence.rows.role
+    first = not np.isin(roles, (Role.FACTORIAL, Role.SURVEY)).any() and 3 * cost < len(roles) + room
+    count = min(max(draft.affordable(rows, cost), int(first)), int(left // cost))
+    if not by_stencil:
+        noisy.factorials(draft, estimate, count)
+    elif estimate.wanted_step.size == noisy.widest(estimate):
+        _survey(draft, estimate, pairs, rows, room)
+    else:
+        survey.uniform(draft, estimate, pairs, count, even=False, step=noisy.widest(estimate))
+    return rows

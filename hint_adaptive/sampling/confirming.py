@@ -8,7 +8,7 @@ from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
 
 _HAIR = 1e-6
-_STEPS_AT_PEAK = (0.1, 0.7, 0.03)
+_STEPS_AT_PEAK = (0.1, 0.7, 0.35)
 _FIRST_REPEATS = 4
 _SECOND_STEPS = (0.8, 0.9, 0.6, 0.95)
 
@@ -16,7 +16,9 @@ _SECOND_STEPS = (0.8, 0.9, 0.6, 0.95)
 def confirm(draft: Draft, estimate: Adaptive, rows: float) -> None:
     """One more move on each undecided pair, the strongest first, until the rows are spent."""
     d, end = estimate.differences, len(draft) + rows
-    pairs = np.flatnonzero(estimate.seen & ~estimate.confirmed)
+    pairs = np.setdiff1d(np.flatnonzero(estimate.seen & ~estimate.confirmed), draft.pairs(Role.VERDICT))
+    if rows <= 0 or not len(pairs):
+        return
     strength = estimate.significance if d.noisy else estimate.scores.magnitude
     for pair in pairs[np.argsort(-strength[pairs], kind="stable")].tolist():
         if len(draft) >= end:
@@ -31,7 +33,7 @@ def _advance_case(draft: Draft, estimate: Adaptive, case: verdicts.Case) -> None
     d, pair, space = estimate.differences, case.pair, draft.space
     if d.pending[case.followups].any():
         return
-    if case.two_steps and case.substantial:
+    if case.substantial and not case.echoed.any():
         if (
             len(case.echoes)
             and not (
@@ -46,14 +48,22 @@ def _advance_case(draft: Draft, estimate: Adaptive, case: verdicts.Case) -> None
                 d,
                 case.clear[np.argsort(-np.abs(d.value[case.clear]))[len(case.echoes) % len(case.clear)]],
             )
+    if case.substantial and case.two_steps:
         return
     tries = len(case.followups) - len(case.echoes)
-    if (pair in estimate.fits and not len(estimate.fits[pair].checks)) or tries >= len(
+    if (tries and pair in estimate.fits and not len(estimate.fits[pair].checks)) or tries >= len(
         _STEPS_AT_PEAK
     ) + verdicts.CHECKS:
         return
     if tries < len(_STEPS_AT_PEAK):
-        step = _STEPS_AT_PEAK[tries]
+        # First the smallest step at which this H would be substantial.
+        enough = np.sqrt(
+            4 * verdicts.LARGE * d.character.spread / abs(d.derivative(estimate.peaks[[pair]])[0])
+        )
+        steps_to_try = sorted(_STEPS_AT_PEAK, key=lambda step: (step < enough, abs(step - enough)))
+        step = next(
+            step for step in steps_to_try[tries:] + steps_to_try if step != d.step[estimate.peaks[pair]]
+        )
         cores = draft.cores(*space.stencils_at(d.centres(estimate.peaks[[pair]]), step, pair), step)
     else:
         step, draws = verdicts.CHECK_STEP, draft.rng.random((verdicts.CHECKS, space.size))

@@ -38,6 +38,11 @@ class Draft:
         cores, rows, quads = ([column.array for column in table] for table in self._tables)
         return Round(Cores(*cores), Rows(*rows), Quads(*quads))
 
+    def pairs(self, role: Role) -> Ints:
+        """The pairs that have a stencil of this role in the draft."""
+        quads = self.round().quads
+        return quads.pair[quads.role == role]
+
     def _add(self, table: int, count: int, columns: Sequence[ArrayLike]) -> Ints:
         start = self._starts[table] + len(self._tables[table][0].array)
         for growing, column in zip(self._tables[table], columns, strict=True):

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, steps
+from hint_adaptive.analysis.differences import groups
 from hint_adaptive.records import Bools, Role
 from hint_adaptive.sampling import survey
 from hint_adaptive.sampling.draft import Draft
@@ -48,6 +49,18 @@ def probe_steps(draft: Draft, estimate: Adaptive, rows: float) -> None:
                 *draft.space.stencils(draft.draws(count, Role.PROBE, drawn), step), step
             )
             survey.measure(draft, estimate, cores, pairs, Role.PROBE, 0)
+
+
+def seeds_cancel_noise(estimate: Adaptive) -> bool:
+    """Whether a shared seed makes most stencils far quieter than their corners. Assumed until it is measured."""
+    d = estimate.differences
+    if not d.character.honours_seed:
+        return False
+    quads = np.flatnonzero((d.quads.role == Role.SURVEY) & d.known & (d.step == widest(estimate)))[:2000]
+    first, group = groups(d.core[quads], d.quads.pair[quads])
+    # The gap between a stencil's two seeds; nearly three scatters if its corners are independent.
+    gaps = np.abs(np.bincount(group, d.value[quads] - d.value[quads[first]][group]))
+    return not len(gaps) or bool(np.median(gaps) < 0.6 * d.character.scatter)
 
 
 @cache

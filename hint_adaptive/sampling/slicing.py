@@ -126,11 +126,16 @@ def _spread(candidates: Floats, wanted: Floats, taken: Floats, scales: Floats, c
 def check_peaks(draft: Draft, estimate: Adaptive, rows: float) -> None:
     """A real stencil wherever a fit claims much more than any has shown."""
     d, step, end = estimate.differences, estimate.step.size, len(draft) + rows
-    for fit in sorted(estimate.fits.values(), key=lambda fit: len(fit.checks)):
+    for fit in sorted(estimate.fits.values(), key=lambda fit: (len(fit.checks), -fit.shown)):
         if len(draft) >= end:
             break
         allowed = 1 + 2 * np.log2(max(len(fit.slice.fitted) / 40, 1))
-        if not fit.slice.ready or len(fit.checks) >= allowed or d.pending[fit.checks].any():
+        if (
+            not fit.slice.ready
+            or len(fit.checks) >= allowed
+            or d.pending[fit.checks].any()
+            or fit.pair in draft.pairs(Role.PEAK)
+        ):
             continue
         # A narrow stencil can miss a jump that the fit has placed nearly right.
         missed = len(fit.checks) and fit.shown < 0.1 * fit.claimed

@@ -12,7 +12,8 @@ from hint_adaptive.sampling.straddle import interest
 
 _UNIFORM_SHARE = 0.25
 """Of refinement. It bounds the weights that undo its bias."""
-_LEADERS = 10
+_HEATS = ((12, 0.5), (5, 0.32))
+_CORES_FOR_A_MAP = 40
 _REFINED_PAIRS = 4
 _WINDOW = 5
 
@@ -29,34 +30,40 @@ def cost(draft: Draft, estimate: Estimate, pairs: Ints) -> int:
     return draft.cost(pairs) * (1 + estimate.differences.noisy)
 
 
-def uniform(draft: Draft, estimate: Adaptive, pairs: Ints, count: int, stream: Role = Role.SURVEY) -> None:
+def uniform(
+    draft: Draft, estimate: Adaptive, pairs: Ints, count: int, *, even: bool, step: float | None = None
+) -> None:
+    """`even` cores carry on an evenly spread sequence; the others are independent."""
     if not count or not len(pairs):
         return
-    d, step = estimate.differences, estimate.wanted_step.size
-    drawn = (d.quads.role[d.stencils(pairs[0])] == Role.SURVEY).sum()
-    draws = (
-        draft.draws(count, stream, drawn)
-        if stream == Role.SURVEY
-        else draft.rng.random((count, draft.space.size))
-    )
+    d, step = estimate.differences, step or estimate.wanted_step.size
+    drawn = len(np.unique(d.core[d.quads.role == Role.SURVEY]))
+    draws = draft.draws(count, Role.SURVEY, drawn) if even else draft.rng.random((count, draft.space.size))
     measure(
         draft, estimate, draft.turned_cores(*draft.space.stencils(draws, step), step), pairs, Role.SURVEY, 1
     )
 
 
-def contested(estimate: Adaptive, pairs: Ints) -> Ints:
-    """The pairs that could be among the leaders, once there is enough to tell."""
-    if len(pairs) <= 1.5 * _LEADERS or np.median(estimate.means.count[pairs]) < 6:
-        return pairs
+def heats(estimate: Adaptive, pairs: Ints) -> list[tuple[Ints, float]]:
+    """Sets of pairs and their shares of the survey: once there is enough to tell, most goes to likely leaders."""
     means = estimate.means
-    hope = (means.magnitude + 2 * means.magnitude_error)[pairs]
-    return np.sort(pairs[np.argsort(-hope)[: int(1.5 * _LEADERS)]])
+    if len(pairs) <= 1.5 * _HEATS[0][0] or np.median(means.count[pairs]) < 2.5:
+        return [(pairs, 1.0)]
+    hopeful = pairs[np.argsort(-(estimate.pooled + means.magnitude_error)[pairs], kind="stable")]
+    # Where |H| is even, every pair is soon known well, and the lesser ones deserve their turn.
+    skewed = np.median(means.square[pairs] / (means.magnitude[pairs] ** 2 + 1e-300)) > 2.5
+    racing = 1 if skewed or estimate.wanted_step.rough else 0.3
+    shares = [(np.sort(hopeful[:size]), share * racing) for size, share in _HEATS]
+    return [(pairs, 1 - sum(share for _, share in shares)), *shares]
 
 
 def hottest(draft: Draft, estimate: Adaptive, pairs: Ints) -> list[int]:
     """A few pairs whose maps come near the threshold, the stronger ones more often."""
     near = estimate.study.threshold / 2
-    pairs = pairs[estimate.ceilings[pairs] > near * estimate.sd]
+    drawable = (estimate.means.count[pairs] >= _CORES_FOR_A_MAP) | np.isin(pairs, list(estimate.fitted))
+    pairs = pairs[
+        (estimate.ceilings[pairs] > near * estimate.sd) & (drawable | (len(pairs) <= _REFINED_PAIRS))
+    ]
     pairs = pairs[
         np.argsort(-estimate.scores.magnitude[pairs] * draft.rng.exponential(size=len(pairs)) ** 0.5)
     ]

@@ -12,9 +12,6 @@ from pydantic.json_schema import SkipJsonSchema
 from hint_adaptive.simulators.targets import Sources, Target, identify
 from hint_adaptive.spec import Frozen
 
-REFERENCE = "reference:"
-"""What the names of a reference model's outputs start with."""
-
 
 class Simulator(ABC):
     """A built model. It lives in one worker, and makes one run at a time."""

@@ -10,8 +10,8 @@ from typing import Any
 from hint_adaptive.errors import HintError, SimulatorError
 from hint_adaptive.records import FailureKind, Job, Results
 from hint_adaptive.simulators import Backend, PythonBackend, Simulator
-from hint_adaptive.simulators.base import REFERENCE
 from hint_adaptive.simulators.digest import is_installed
+from hint_adaptive.spec import REFERENCE
 from hint_adaptive.workers.outputs import Fault, Outcome, Outputs, WrongReturnError, finish, gather, named
 
 MAX_MESSAGE = 4000

@@ -7,8 +7,7 @@ import numpy as np
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.records import Failure, FailureKind, Floats, Ints, Results
-from hint_adaptive.simulators.base import REFERENCE
-from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS
+from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, REFERENCE
 
 MAX_SAMPLES = 10_000_000
 _ALLOWED = "a number, or a dict of names to numbers or 1-D arrays"
@@ -101,18 +100,27 @@ def _column(entries: dict[int, Any], runs: int) -> Floats:
         return column
     column = np.full((runs, max(1, *lengths)), np.nan)
     for row, entry in entries.items():
-        column[row, : np.size(entry)] = entry
+        column[row, : np.size(entry)] = _marked(entry)
     return column
+
+
+def _marked(traces: Any) -> Floats:
+    """NaN pads a shorter trace, so a gap within one that has any value is written as infinity."""
+    finite = np.isfinite(np.atleast_1d(traces))
+    return np.where(finite, traces, np.where(finite.any(axis=-1, keepdims=True), np.inf, np.nan))
 
 
 def finish(
     runs: Ints, columns: dict[str, Floats], seconds: float, faults: Mapping[int, Fault] | None = None
 ) -> Results:
-    """Makes every infinity a gap, and fails each run that is left with no output of the simulator's own."""
+    """Fails each run with no output of the simulator's own. `faults` is None for a vectorized call."""
     usable = np.zeros(len(runs), bool)
     for name, column in columns.items():
         finite = np.isfinite(column)
-        column[~finite] = np.nan
+        if column.ndim == 1:
+            column[~finite] = np.nan
+        elif faults is None:
+            column[:] = _marked(column)
         if not name.startswith(REFERENCE):
             usable |= finite if column.ndim == 1 else finite.any(axis=1)
     failures = [

@@ -1,0 +1,104 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from benchmarks import nulls, problems
+from tests.core.tools import bump, confirmed, explore, holds, seen
+
+
+@pytest.mark.parametrize("kind", nulls.KINDS)
+def test_noise_confirms_nothing_however_often_it_is_polled_and_a_planted_pair_is_confirmed(kind):
+    budget = 300 if kind == "loose solver" else 1500
+    for seed in range(1 if kind == "loose solver" else 2):
+        assert nulls.ever_confirmed(nulls.model(kind, seed), budget, seed) == set()
+    assert nulls.ever_confirmed(nulls.model(kind, 0, planted=True), budget, 0) == {nulls.PLANTED}
+
+
+def test_noise_that_the_pilot_does_not_meet_confirms_nothing():
+    rng = np.random.default_rng(0)
+    report = explore(lambda a, b, c: a + b + c + (a > 0.85) * rng.normal(), "abc", 2000)
+    assert not confirmed(report) and report.document().pilot.stochastic
+
+
+def test_noise_that_is_a_function_of_the_point_confirms_nothing():
+    report = explore(lambda a, b, c: a + b + c + 0.1 * np.sin(1e9 * a * b * c), "abc", 800, vectorized=True)
+    pilot = report.document().pilot
+    assert not confirmed(report) and not pilot.stochastic and 0.02 < pilot.noise < 0.2
+
+
+def test_a_small_but_smooth_interaction_is_confirmed():
+    assert confirmed(explore(lambda a, b, c: 1e-4 * a * b + 10 * c, "abc", 1000)) == {"ab"}
+
+
+def test_the_pilot_tells_a_seed_honoured_from_one_ignored_and_from_state():
+    rng, calls = np.random.default_rng(0), itertools.count()
+
+    def pilot(model):
+        found = explore(model, "ab", 100).document().pilot
+        return found.stochastic, found.honours_seed, found.carries_state, " ".join(found.remarks)
+
+    assert pilot(lambda a, b, seed: a * b) == (False, None, False, "")
+    assert pilot(lambda a, b, seed: a + np.random.default_rng(seed).normal())[:3] == (True, True, False)
+    *ignored, remark = pilot(lambda a, b, seed: a + rng.normal())
+    assert ignored == [True, False, False] and "ignores it" in remark
+    *drifting, remark = pilot(lambda a, b: a + 0.01 * next(calls))
+    assert drifting == [True, False, True] and "carry state" in remark
+
+
+def test_a_stencils_corners_share_a_seed_which_cancels_the_noise():
+    def model(a, b, c, seed):
+        return 0.05 * a * b + c + np.random.default_rng(seed).normal()
+
+    rng = np.random.default_rng(0)
+    shared = explore(model, "abc", 1500)
+    assert confirmed(shared) == {"ab"} and shared.ranking()[0].global_score == pytest.approx(0.05, rel=0.05)
+    assert not confirmed(explore(lambda a, b, c: model(a, b, c, rng), "abc", 1500))
+
+
+def test_the_step_widens_for_a_coarse_output_and_the_report_says_why():
+    document = explore(lambda a, b, c: round(a * b + c, 3), "abc", 800).document()
+    assert document.step >= 0.1 and "noise floor" in document.step_reason
+    assert document.interactions[0].global_score == pytest.approx(1, rel=0.15)
+    assert explore(lambda a, b, c: a * b + c, "abc", 200).document().step == 0.01
+
+
+def test_noise_does_not_inflate_the_scores():
+    rng = np.random.default_rng(1)
+
+    def model(a, b, c, d):
+        return a * b + c + d + 0.3 * rng.standard_normal(len(a))
+
+    first, *rest = explore(model, "abcd", 6000, vectorized=True).ranking(by="global")
+    assert first.pair == ("a", "b") and first.global_interval[0] < 1 < first.global_interval[1] < 1.3
+    assert all(e.global_score < 0.1 and e.global_interval[0] == 0 and e.local_score == 0 for e in rest)
+    paper = explore(model, "abcd", 6000, vectorized=True, strategy="paper", step=0.5).ranking(by="global")
+    assert paper[-1].global_score > 1
+
+
+def test_weak_pairs_are_ranked_under_noise():
+    problem = problems.gaussians(10, 25, 1, noise_share=0.05)
+    assert problem.judge(problem.explore(14_000, 0)) > 0.95
+
+
+def test_a_bump_in_ten_dimensions_is_located_under_noise():
+    rng = np.random.default_rng(2)
+
+    def model(**x):
+        return bump(x["c"] - 0.3, x["h"] - 0.65) + sum(x.values()) + 0.02 * rng.standard_normal(len(x["c"]))
+
+    report = explore(model, "abcdefghij", 4000, vectorized=True)
+    region = report.ranking()[0].regions[0]
+    assert confirmed(report) == {"ch"} and holds(region, c=0.3, h=0.65)
+    assert all(region.bounds[name][1] - region.bounds[name][0] < 0.7 for name in "ch")
+
+
+def test_fixed_repeats_average_each_point_over_new_seeds():
+    calls = []
+
+    def model(a, b, seed):
+        calls.append((a, b, seed))
+        return a * b
+
+    report = explore(model, "ab", 120, repeats=5, strategy="paper")
+    assert len(set(calls)) == 120 and len({call[:2] for call in calls}) == 24 and seen(report) == {"ab"}
