@@ -106,6 +106,7 @@ def polling(server: Server, parameters: int, seconds: float) -> None:
                     "polled", client.status("polled").evaluations + 5 if size == 1_000 else None
                 )
                 time.sleep(1)
+        assert size == 1_000 or client.status("polled").state == "running"
         shown, stored = client.rankings("polled").evaluations, client.status("polled").evaluations
         print(f"Load average {os.getloadavg()[0]:.1f}", end="; ")
         print(f"{size:,} to {stored:,} evaluations (ranked: {shown:,}): {in_words(latencies)}", flush=True)

@@ -183,7 +183,7 @@ def test_commands_from_several_clients_at_once_leave_a_study_whole(server):
     with ThreadPoolExecutor() as threads:
         explained = threads.submit(client.explain, "busy", "a", "b", budget=20)
         list(threads.map(meddle, range(4)))
-    assert "a*b" in explained.result().text
+    assert explained.result().text.startswith("a × b")
     client.set_budget("busy", client.pause("busy").evaluations + 100)
     client.resume("busy")
     status = client.wait("busy", 60)
