@@ -1,5 +1,6 @@
 """Runs the service until it is told to stop."""
 
+import asyncio
 import ctypes
 import gc
 import ipaddress
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
 """A request gives up the GIL several times, and each time may wait this long to get it back."""
 _M_ARENA_MAX = -8
-_REQUEST_GRACE_SECONDS = 3
+_REQUEST_GRACE_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 75
 
 
@@ -37,6 +38,14 @@ class _Server(uvicorn.Server):
         # Event streams end, and a study whose workers got the same signal is not marked as failed.
         self._registry.stopping.set()
         super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A request that waits for a simulator ends only when the workers do.
+        await asyncio.gather(super().shutdown(sockets), asyncio.to_thread(self._stop_work))
+
+    def _stop_work(self) -> None:
+        self._registry.close()
+        self._registry.pool.close()
 
 
 def serve(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> None:

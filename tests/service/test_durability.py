@@ -1,5 +1,6 @@
 import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -37,8 +38,14 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
         ranking = server.client.rankings("finished")
         events = server.client.events("running")
         shown = next(events).evaluations
-        server.process.terminate()
-        assert all(event.evaluations >= shown for event in events)
+        with ThreadPoolExecutor() as threads:
+            hanging = f"import time\nopen({str(tmp_path / 'hanging')!r}, 'w')\ntime.sleep(1000)"
+            attaching = threads.submit(server.attach, "hanging", hanging)
+            eventually((tmp_path / "hanging").exists)
+            server.process.terminate()
+            assert all(event.evaluations >= shown for event in events)
+            assert isinstance(attaching.exception(60), ha.SimulatorError)
+        server.process.wait(60)
         assert server.stop() == 0
 
         shutil.rmtree(tmp_path / "models")
