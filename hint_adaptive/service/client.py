@@ -13,7 +13,7 @@ from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
 from hint_adaptive.explanations import Explanation, Request
 from hint_adaptive.findings import Order, PairMap, Rankings
-from hint_adaptive.service import folder, pinning
+from hint_adaptive.service import folder
 from hint_adaptive.service.connection import Connection
 from hint_adaptive.service.documents import (
     ConflictError,
@@ -68,10 +68,11 @@ class Client(Connection):
     def create(self, name: str, simulator: str, parameters: Any, **settings: Any) -> StudyStatus:
         """Starts a study. `parameters` and the settings are those of `explore`; `budget=None` has no end."""
         from hint_adaptive.inputs import as_parameters
+        from hint_adaptive.inputs.functions import functions_pinned
 
         with checked():
             new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
-        new, sources = pinning.pinned(new, {})
+        new, sources = functions_pinned(new, {})
         body = new.model_copy(update={"sources": sources}).model_dump()
         return StudyStatus.model_validate(self.request("POST", "/v1/studies", body))
 

@@ -11,10 +11,12 @@ from typing import Any
 from hint_adaptive import api, simulators
 from hint_adaptive.controller import Controller
 from hint_adaptive.errors import HintError, StoreError
+from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.journal import Journal
 from hint_adaptive.report import Report
-from hint_adaptive.service import pinning, stored
+from hint_adaptive.service import stored
 from hint_adaptive.service.documents import ConflictError, NotFoundError, State, StudyStatus
+from hint_adaptive.service.page import opening
 from hint_adaptive.service.publishing import Publisher
 from hint_adaptive.service.stored import Card
 from hint_adaptive.spec import Focus
@@ -192,6 +194,8 @@ class LiveStudy:
                 continue
             if not self._ending:
                 self.publisher.publish(controller.report)
+                with suppress(Exception):  # `publish` has logged any error of the analysis.
+                    opening.keep(self.store, self.report())
             with self._changed:
                 if self._interrupt.is_set() and not self._ending and message is None:
                     continue
@@ -281,7 +285,7 @@ class LiveStudy:
                 raise StoreError(f"the store {self.store} has been removed")
             backend = simulators.parse_backend(self.card.backend, self.store.parent)
             with ExitStack() as held:
-                study = held.enter_context(pinning.loaded(self.card.study, self.card.sources))
+                study = held.enter_context(functions_loaded(self.card.study, self.card.sources))
                 journal = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
                 runner = held.enter_context(closing(self._pool.runner(backend, study)))
                 self._controller = Controller(study, runner, journal)

@@ -14,8 +14,8 @@ import httpx
 
 from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
+from hint_adaptive.inputs.functions import functions_loaded, functions_pinned
 from hint_adaptive.journal import Journal
-from hint_adaptive.service import pinning
 from hint_adaptive.service.documents import (
     MAX_SIMULATORS,
     MAX_STUDIES,
@@ -108,8 +108,8 @@ class Registry:
         with self._claim("study", new.name, MAX_STUDIES):
             keys = self._keys(new.simulator)
             settings = {key: getattr(new, key) for key in Study.model_fields}
-            study, sources = pinning.pinned(Study(**settings), new.sources)
-            with pinning.loaded(study, sources):
+            study, sources = functions_pinned(Study(**settings), new.sources)
+            with functions_loaded(study, sources):
                 card = Card(
                     study=study,
                     simulator=new.simulator,

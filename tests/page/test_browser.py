@@ -161,7 +161,9 @@ def test_a_stopped_studys_kept_ranking_is_made_again_when_stale_or_damaged(serve
 
     server.client.create("kept", "model", PARAMETERS, budget=20)
     server.client.wait("kept")
-    first, kept = ranking(), server.state / "studies" / "kept" / "page.cache"
+    kept = server.state / "studies" / "kept" / "page.cache"
+    assert kept.exists()
+    first = ranking()
     kept.write_bytes(kept.read_bytes()[:-10])
     assert ranking() == first and first["evaluations"] == 20
     server.client.set_budget("kept", 30)
