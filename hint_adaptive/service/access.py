@@ -1,8 +1,9 @@
 """Who may call what, the one shape of an error, and what routes depend on."""
 
+import asyncio
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
@@ -16,6 +17,7 @@ from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.registry import Registry
 
 _GUARDED = ("/v1", "/metrics")
+READERS_AT_ONCE = 2
 _TOO_LARGE = f"a request's body may be at most {MAX_BODY_BYTES:,} bytes"
 
 
@@ -83,6 +85,17 @@ async def _role(request: Request) -> Role:
     return role
 
 
+async def _turn(request: Request) -> AsyncIterator[None]:
+    if request.state.role == "operator":
+        yield
+        return
+    turns = request.app.state.turns
+    async with turns.setdefault(request.scope["endpoint"], asyncio.Semaphore(READERS_AT_ONCE)):
+        yield
+
+
+IN_TURN = [Depends(_turn)]
+"""For costly routes. Readers queue without a thread, so they can neither take the pool nor fill the disk."""
 TheRegistry = Annotated[Registry, Depends(_registry)]
 TheStudy = Annotated[LiveStudy, Depends(_study)]
 """The study of a path with `{name}` in it."""

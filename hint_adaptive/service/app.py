@@ -48,6 +48,7 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
         },
     )
     app.state.registry = registry
+    app.state.turns = {}
     collectors = metrics.collectors(registry)
     app.add_middleware(Guard, tokens=tokens)
     app.add_middleware(metrics.Timing, metrics=collectors)
@@ -62,9 +63,8 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
         """In Prometheus's text format."""
         return Response(generate_latest(collectors), media_type=CONTENT_TYPE_LATEST)
 
-    for router in (reading.router, explaining.router, managing.router):
+    for router in (reading.router, explaining.router, managing.router, page.router):
         app.include_router(router, **_V1)
-    app.include_router(page.router, **_V1)
     app.include_router(page.site)
     return app
 

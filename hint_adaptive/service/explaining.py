@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 from hint_adaptive import explanations
 from hint_adaptive.explanations.document import Explanation
 from hint_adaptive.explanations.request import Request
-from hint_adaptive.service.access import TheStudy
+from hint_adaptive.service.access import IN_TURN, TheStudy
 
-router = APIRouter(prefix="/v1/studies/{name}")
+router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN)
 
 
 @router.get("/explanation")

@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from hint_adaptive.errors import HintError
 from hint_adaptive.findings import Order, Rankings
 from hint_adaptive.service import stored
-from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
+from hint_adaptive.service.access import IN_TURN, TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import FailuresDocument, MapDocument, PairRegions, RegionsDocument
 from hint_adaptive.service.folder import on_disk
 from hint_adaptive.service.live import LiveStudy
@@ -100,7 +100,7 @@ async def stream_events(
     return StreamingResponse(events(), 200, headers, "text/event-stream")
 
 
-@router.get("/map")
+@router.get("/map", dependencies=IN_TURN)
 def get_map(study: TheStudy, first: str, second: str, output: Output = None) -> MapDocument:
     report = study.report()
     found = report.map(first, second, output or None)
@@ -113,7 +113,7 @@ def get_map(study: TheStudy, first: str, second: str, output: Output = None) -> 
     )
 
 
-@router.get("/regions")
+@router.get("/regions", dependencies=IN_TURN)
 def get_regions(study: TheStudy, output: Output = None) -> RegionsDocument:
     document = study.report().document("local", output or None)
     pairs = [
@@ -133,7 +133,7 @@ def get_failures(study: TheStudy) -> FailuresDocument:
     )
 
 
-@router.get("/store", response_class=FileResponse, responses=_STORE)
+@router.get("/store", response_class=FileResponse, responses=_STORE, dependencies=IN_TURN)
 def export_store(study: TheStudy, registry: TheRegistry, role: TheRole) -> Response:
     """A copy of the whole study, which `hint_adaptive.load` opens."""
     with on_disk(registry.folder.path):

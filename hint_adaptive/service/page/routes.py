@@ -10,13 +10,13 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from hint_adaptive.report import Report
-from hint_adaptive.service.access import TheStudy
+from hint_adaptive.service.access import IN_TURN, TheStudy
 from hint_adaptive.service.page import files, opening, views
 from hint_adaptive.service.reading import By, Output
 from hint_adaptive.spec import Frozen
 
 site = APIRouter(include_in_schema=False)
-router = APIRouter(prefix="/v1/studies/{name}")
+router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN)
 
 _KEPT_VIEWS = 32
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
