@@ -1,8 +1,9 @@
 """A study as text: its progress bar and its final table."""
 
 import io
+import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -13,11 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from hint_adaptive import wording
-from hint_adaptive.findings import Rankings
+from hint_adaptive.findings import Interaction, Rankings
 from hint_adaptive.spec import Study
 
 _ROWS = 10
 _REGIONS = 3
+_TABLES = 3
 _LEADER_DUTY = 0.03
 """The share of the time that finding the leaders may take."""
 
@@ -38,7 +40,7 @@ class Running(Protocol):
 
 @contextmanager
 def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None]]:
-    """Yields a function that brings the bar up to date. Away from a terminal it prints a line now and then."""
+    """Yields a function that updates the bar. Away from a terminal it prints a line now and then."""
     if not shown:
         yield lambda: None
         return
@@ -57,7 +59,7 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
         task = bar.add_task("", total=running.study.budget, completed=running.evaluations)
 
         def describe() -> None:
-            entries = [e for e in running.report().document().interactions[:3] if e.verdict != "not_seen"]
+            entries = _seen(running.report().document())[:3]
             text = (
                 f"leading: {', '.join(map(wording.pair_name, entries))}"
                 if entries
@@ -82,28 +84,33 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
         describe()
 
 
-def summary(document: Rankings, rows: int = _ROWS) -> Group:
-    """The leading pairs, and all that is needed to read them."""
-    seen = [entry for entry in document.interactions if entry.verdict != "not_seen"]
-    table = Table(
-        "Pair", "Verdict", "Effect", "Local", "Global (95%)", "Where", box=box.SIMPLE_HEAD, pad_edge=False
-    )
-    for column in table.columns:
-        column.overflow = "fold"
-    for entry in seen[:rows]:
-        score = f"{wording.number(entry.global_score)}\n({wording.interval(*entry.global_interval)})"
-        where = "\n".join(wording.where(entry, _REGIONS))
+def summary(document: Rankings, *, legend: bool = True) -> Group:
+    """The leading pairs, and all that is needed to read them. A row fits one line of 80 columns."""
+    seen = _seen(document)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for heading in ("Pair", "Verdict", "Effect", "Local", "Global", "95% interval"):
+        table.add_column(
+            heading, justify="right" if heading in ("Local", "Global") else "left", overflow="fold"
+        )
+    places = []
+    for entry in seen[:_ROWS]:
         cells = (
             wording.pair_name(entry),
             entry.verdict,
             entry.effect or "",
             str(entry.local_score),
-            score,
-            where,
+            wording.number(entry.global_score),
+            wording.interval(*entry.global_interval),
         )
         table.add_row(*map(Text, cells))
+        if entry.local_score and entry.regions:
+            places.append(f"Where {wording.pair_name(entry)} is strongest:")
+            places += [f"  {line}" for line in wording.where(entry, _REGIONS)]
+    if any(entry.regions and not entry.local_score for entry in seen[:_ROWS]):
+        places.append("A local score of 0 means that no region was found to stand out.")
     notes = [
-        *wording.left_out(document, rows),
+        *places,
+        *wording.left_out(document, _ROWS),
         *map(wording.peak_sentence, seen[:1]),
         *wording.notes(document),
     ]
@@ -111,13 +118,32 @@ def summary(document: Rankings, rows: int = _ROWS) -> Group:
     return Group(
         Text(title, style="bold"),
         *([Text(document.about)] if document.about else []),
-        *([table] if seen else []),
+        *([Text(), table, Text()] if seen else []),
         *(Text(note) for note in notes if note),
-        *([Text(wording.LEGEND, style="dim")] if seen else []),
+        *([Text(wording.LEGEND, style="dim")] if seen and legend else []),
     )
 
 
+def print_outputs(document_of: Callable[[str | None], Rankings], chosen: Sequence[str]) -> None:
+    """Prints the chosen outputs, or else the first few and the names of the rest, with one legend."""
+    outputs = () if chosen else document_of(None).outputs
+    documents = [document_of(name) for name in chosen or outputs[:_TABLES] or [None]]
+    console = Console()
+    for document in documents:
+        console.print(summary(document, legend=False), "")
+    if any(map(_seen, documents)):
+        console.print(Text(wording.LEGEND, style="dim"))
+    if rest := outputs[_TABLES:]:
+        console.print(Text(f"Other outputs, each shown by --output NAME: {', '.join(rest)}"))
+
+
 def as_text(document: Rankings) -> str:
+    """As wide as the terminal, or 80 columns without one."""
     text = io.StringIO()
-    Console(file=text, width=120, force_jupyter=False).print(summary(document))
-    return text.getvalue().rstrip()
+    width = shutil.get_terminal_size().columns
+    Console(file=text, width=width, force_jupyter=False, color_system=None).print(summary(document))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _seen(document: Rankings) -> list[Interaction]:
+    return [entry for entry in document.interactions if entry.verdict != "not_seen"]

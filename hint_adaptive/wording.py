@@ -49,7 +49,7 @@ def left_out(document: Rankings, shown: int) -> list[str]:
     """What a table of the first pairs that were seen does not show."""
     pairs = len(document.interactions)
     seen = sum(entry.verdict != "not_seen" for entry in document.interactions)
-    return [f"{seen - shown} more pairs interact less."] * (seen > shown) + [
+    return [f"Pairs seen to interact that rank lower: {seen - shown}."] * (seen > shown) + [
         f"No interaction was seen in {pairs - seen} of the {pairs} pairs."
     ] * (seen < pairs)
 
@@ -65,9 +65,12 @@ def elsewhere(document: Rankings) -> str:
 
 def notes(document: Rankings) -> list[str]:
     """How far to trust the ranking."""
+    seen = any(entry.verdict != "not_seen" for entry in document.interactions)
+    settled = f"The ranking is {document.settled:.0%} settled"
+    settled += ". " if document.settled == 1 else "; a larger budget firms it up. "
     return [
         f"Step {document.step:g} of each range: {document.step_reason}.",
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
-        f"The ranking is {document.settled:.0%} settled. {document.hidden}",
+        settled * seen + document.hidden,
     ]

@@ -49,13 +49,14 @@ def command(
     **settings: Any,
 ) -> None:
     """Explain how the parameters A and B interact in a stored study."""
-    from hint_adaptive import explaining, journal
+    from hint_adaptive import explaining, inputs, journal
 
     if budget and not study_file:
         raise click.UsageError("--budget is for new runs, which need --study STUDY.toml")
     if study_file and study_file.suffix.lower() != ".toml":
         raise click.UsageError(f"--study takes a .toml study file, not {study_file}")
-    with journal.read(store.expanduser()) as (study, _):
+    store = inputs.store_of(store)
+    with journal.read(store) as (study, _):
         choices = {name: parameter.choices for name, parameter in study.parameters.items()}
     start = {}
     for entry in baseline:

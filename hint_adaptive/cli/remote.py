@@ -150,15 +150,12 @@ def status(client: "Client", name: str | None, as_json: bool) -> None:
 @connected
 def rank(client: "Client", name: str, by: Order, output: str | None, as_json: bool) -> None:
     """Print a study's current ranking."""
-    from rich.console import Console
+    from hint_adaptive.terminal import print_outputs
 
-    from hint_adaptive.terminal import summary
-
-    document = client.rankings(name, by, output)
     if as_json:
-        click.echo(document.model_dump_json(indent=2))
+        click.echo(client.rankings(name, by, output).model_dump_json(indent=2))
     else:
-        Console().print(summary(document))
+        print_outputs(lambda shown: client.rankings(name, by, shown), [output] if output else [])
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """`hint-adaptive report`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -27,11 +28,15 @@ def command(
     outputs: tuple[str, ...],
     pairs: int | None,
 ) -> None:
-    """Show a stored study, or write it as HTML or CSV."""
+    """Show a stored study, or write it as HTML or CSV.
+
+    PATH is a store, or the study file that was run.
+    """
     from rich.console import Console
 
-    from hint_adaptive import api, exports, files, terminal
+    from hint_adaptive import api, exports, files, inputs, terminal
 
+    store = inputs.store_of(store)
     targets = [path for path in (html, rankings_csv, evaluations_csv) if path]
     if len({path.resolve() for path in (store, *targets)}) <= len(targets):
         raise click.UsageError("the store and each file to write need different paths")
@@ -47,5 +52,5 @@ def command(
         report.save_evaluations(evaluations_csv)
     for path in targets:
         click.echo(f"Wrote {path}", err=True)
-    for document in () if targets else documents:
-        Console().print(terminal.summary(document), "")
+    if not targets:
+        terminal.print_outputs(partial(report.document, by), outputs)

@@ -1,12 +1,12 @@
 """`hint-adaptive run`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import click
 
 _INTERRUPTED = 130
-_TABLES = 4
 
 
 @click.command("run")
@@ -29,24 +29,18 @@ def command(
     as_json: bool,
 ) -> None:
     """Explore a study. Run it again to resume or extend it."""
-    from rich.console import Console
-
     from hint_adaptive import api, inputs, terminal
 
     read = inputs.read_study(study_file)
     study = read.study if budget is None else read.study.changed(budget=budget)
-    store = store or read.store or study_file.with_suffix(".hint")
+    store = store or read.store or study_file.with_suffix(inputs.STORE_SUFFIX)
     report, finished = api.run(
         study, read.backend, read.workers if workers is None else workers, store, read.progress
     )
     if as_json:
         click.echo(report.document(by, output).model_dump_json(indent=2))
     else:
-        names = [output] if output else report.outputs
-        for name in names[:_TABLES]:
-            Console().print(terminal.summary(report.document(by, name)), "")
-        if names[_TABLES:]:
-            click.echo(f"Other outputs, each shown by --output NAME: {', '.join(names[_TABLES:])}")
+        terminal.print_outputs(partial(report.document, by), [output] if output else [])
     click.echo(f"Stored in {store}", err=as_json)
     if not finished:
         click.echo("Interrupted; the same command resumes.", err=True)

@@ -15,6 +15,7 @@ from hint_adaptive.simulators.base import Backend
 from hint_adaptive.simulators.external import unknown
 from hint_adaptive.spec import Frozen, Parameter, Study, Whole, checked
 
+STORE_SUFFIX = ".hint"
 _RUN_SETTINGS = ("workers", "store", "progress")
 _WORDS = ("python", "command", "umbridge", "sbml", "fmu", "json", "dakota", "aprepro")
 """Values that are read in any letter case."""
@@ -32,11 +33,24 @@ class StudyFile(Frozen):
 def read_study(path: str | Path) -> StudyFile:
     """Reads and checks a study file. Its paths are relative to its own folder."""
     path = Path(path).expanduser()
+    if path.suffix in (".py", STORE_SUFFIX):
+        raise SpecError(
+            f"{path} is not a study file; `hint-adaptive init model.py:simulate` writes one, and "
+            "`hint-adaptive report` shows a store"
+        )
     text = read_text(path)
     try:
         return _study_file(_parse(text), path.absolute())
     except SpecError as error:
         raise SpecError(f"{path}: {error}") from None
+
+
+def store_of(path: Path) -> Path:
+    """Where the study file at `path` keeps its runs. Any other path is taken to be the store."""
+    path = path.expanduser()
+    if path.suffix.lower() != ".toml":
+        return path
+    return read_study(path).store or path.with_suffix(STORE_SUFFIX)
 
 
 def _parse(text: str) -> dict[str, Any]:

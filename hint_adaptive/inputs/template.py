@@ -30,7 +30,8 @@ seed = 0
 # timeout = 60  # seconds for one evaluation
 """
 _FORMS = """\
-# Each range below is a guess: set it to the range that you want to explore. The forms are:
+# Each range below is a guess: set it to the range that you want to explore. A whole-number
+# default is taken for a count; drop `integer` if fractions make sense. The forms are:
 #   a = [0, 1]
 #   k = { low = 1e-3, high = 1e2, log = true }
 #   n = { low = 1, high = 5, integer = true }
@@ -102,7 +103,7 @@ def _outline(backend: Backend) -> Outline:
     except (Exception, SystemExit) as error:
         raise SimulatorError(f"{targets.title(backend.target)} cannot be loaded: {error!r}") from error
     values = {
-        argument.name: None if argument.default is argument.empty else argument.default
+        argument.name: _usual(argument)
         for argument in arguments[is_class:]
         if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY)
         and argument.name != "seed"
@@ -111,12 +112,19 @@ def _outline(backend: Backend) -> Outline:
     return Outline(values, {})
 
 
+def _usual(argument: inspect.Parameter) -> Any:
+    if argument.default is argument.empty:
+        return None
+    return float(argument.default) if argument.annotation in (float, "float") else argument.default
+
+
 def _parameter(name: str, usual: Any) -> str:
     key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
     if usual is None or not math.isfinite(usual):
         return f"{key} = [0, 1]"
     if isinstance(usual, bool):
-        return f"{key} = {{ choices = [false, true] }}"
+        # Most switches, such as `verbose` or `plot`, are no part of the science.
+        return f"# {key} = {{ choices = [false, true] }}  # a switch, left at {_toml(usual)}"
     low, high = sorted([usual / 2, usual * 2]) if usual else (0, 1)
     if isinstance(usual, int):
         bounds = f"{{ low = {math.floor(low) or abs(usual)}, high = {math.ceil(high)}, integer = true }}"

@@ -105,6 +105,10 @@ def _check_signature(
     if faults:
         advice = f"Its keywords are: {', '.join(named) or 'none'}."
         if arguments and not array and not set(parameters) & set(named) and parameters:
-            advice += " For a function of one array, use simulators.from_array, or `array = true`."
+            faults = [f"the model takes none of the parameters ({', '.join(parameters):.80}) by keyword"]
+            advice += (
+                " For a function of one array, pass hint_adaptive.simulators.from_array(f), or set"
+                " `array = true` in a study file; for one of a dict, pass `lambda **point: f(point)`."
+            )
         raise SimulatorError(f"{'; '.join(faults[:6])}. {advice}")
     return "seed" in named

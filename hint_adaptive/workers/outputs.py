@@ -10,7 +10,7 @@ from hint_adaptive.records import Failure, FailureKind, Floats, Ints, Results
 from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, REFERENCE
 
 MAX_SAMPLES = 10_000_000
-_ALLOWED = "a number, or a dict of names to numbers or 1-D arrays"
+_ALLOWED = 'a number, or a dict of names to numbers or 1-D arrays, as in {"peak": 1.5, "V": trace}'
 
 
 class Fault(NamedTuple):

@@ -11,7 +11,7 @@ from hint_adaptive.spec import Parameter
 MODEL = """
 import random
 
-def simulate(a, rate=0.2, n=4, on=True, label="x", seed=0):
+def simulate(a, rate=0.2, n=4, volume: float = 30, on=True, label="x", seed=0):
     return {"height": a * rate * n + on}
 
 def rough(a, b, seed):
@@ -47,7 +47,7 @@ def test_init_then_check_a_function(cli):
         "a": Parameter(low=0, high=1),
         "rate": Parameter(low=0.1, high=0.4),
         "n": Parameter(low=2, high=8, integer=True),
-        "on": Parameter(choices=(False, True)),
+        "volume": Parameter(low=15, high=60),
     }
     before = set(Path().iterdir())
     output = cli("check", "study.toml", "--workers", "0")
