@@ -170,12 +170,13 @@ class OutputTable:
     def outputs(self, runs: int, known: Bools | None = None) -> dict[str, Output]:
         """A copy of the outputs of the first `runs` runs, the one to rank by default first.
 
-        Runs that are not `known` have no say in the others' values, however soon they came back.
+        Runs that are not `known` have no say in the names or the others' values, however soon they came back.
         """
         known = np.ones(runs, bool) if known is None else known
         outputs: list[tuple[str, Output]] = []
         with self._lock:
-            names = self._ranked()
+            last = np.flatnonzero(known).max(initial=-1)
+            names = [name for name in self._ranked() if self._order[name][0] <= last]
             for name in names:
                 if name in self._traces:
                     outputs += self._read(self._traces[name], known)

@@ -153,3 +153,9 @@ def test_a_reference_trace_is_read_at_the_simulators_times():
     outputs = table.outputs(1)
     assert list(outputs) == ["V.final", "V.mean"]
     assert all(abs(output.values[0] - 2) <= output.error[0] < 1e-5 for output in outputs.values())
+
+
+def test_an_output_is_not_listed_before_a_known_run_has_returned_it():
+    table = table_of([{"y": 1.0}, {"y": 2.0, "z": 3.0}], list(np.arange(2)[:, None]))
+    assert list(table.outputs(2, np.array([True, False]))) == ["y"]
+    assert list(table.outputs(2)) == ["y", "z"]
