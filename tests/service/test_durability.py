@@ -14,14 +14,48 @@ from tests.service.trials import kill_repeatedly
 ABC = dict.fromkeys("abc", (0, 1))
 
 
-def test_kill_9_loses_and_repeats_nothing(tmp_path):
-    with Server(tmp_path) as server:
-        counts = kill_repeatedly(server, rounds=3, seed=0, longest=0.5)
-        assert 0 < counts[1] < counts[-1]
-        # Whoever has the port next must not be sent the token.
-        server.kill()
-        with pytest.raises(UnreachableError, match="no service is running"):
-            Client(state=server.state)
+@pytest.fixture(scope="module")
+def own_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("durability")) as server:
+        yield server
+
+
+@pytest.fixture
+def victim(own_server):
+    """A service that a test may starve or leave dead."""
+    if own_server.process.poll() is not None:
+        own_server.start()
+    return own_server
+
+
+def test_a_full_disk_pauses_a_study_and_loses_nothing(victim):
+    client, unlimited = victim.client, resource.getrlimit(resource.RLIMIT_FSIZE)
+    victim.attach("model", "def f(a, b, c): return a * b")
+    client.create("study", "model", ABC, budget=None)
+    eventually(lambda: client.status("study").evaluations)
+    resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, (0, unlimited[1]))
+    paused = client.wait("study", 60)
+    assert paused.state == "paused"
+    assert "free some space" in paused.message
+    assert client.rankings("study").evaluations == paused.evaluations
+    with pytest.raises(ha.StoreError, match="cannot use"):
+        client.resume("study")
+
+    resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    client.set_budget("study", paused.evaluations + 500)
+    client.resume("study")
+    finished = client.wait("study", 60)
+    assert (finished.state, finished.failures, finished.message) == ("finished", 0, None)
+    assert ha.load(victim.state / "studies/study/study.hint").evaluations == paused.evaluations + 500
+
+
+def test_kill_9_loses_and_repeats_nothing(victim):
+    counts = kill_repeatedly(victim, rounds=3, seed=0, longest=0.5)
+    assert 0 < counts[1] < counts[-1]
+    # Whoever has the port next must not be sent the token.
+    victim.kill()
+    with pytest.raises(UnreachableError, match="no service is running"):
+        Client(state=victim.state)
 
 
 def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_path):
@@ -71,25 +105,3 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
             client.delete(name)
         assert sorted(path.name for path in studies.iterdir()) == ["finished", "paused", "running"]
     assert "Traceback" not in server.log.read_text()
-
-
-def test_a_full_disk_pauses_a_study_and_loses_nothing(tmp_path):
-    with Server(tmp_path) as server:
-        client, unlimited = server.client, resource.getrlimit(resource.RLIMIT_FSIZE)
-        server.attach("model", "def f(a, b, c): return a * b")
-        client.create("study", "model", ABC, budget=None)
-        eventually(lambda: client.status("study").evaluations)
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, unlimited[1]))
-        paused = client.wait("study", 60)
-        assert paused.state == "paused"
-        assert "free some space" in paused.message
-        assert client.rankings("study").evaluations == paused.evaluations
-        with pytest.raises(ha.StoreError, match="cannot use"):
-            client.resume("study")
-
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
-        client.set_budget("study", paused.evaluations + 500)
-        client.resume("study")
-        finished = client.wait("study", 60)
-        assert (finished.state, finished.failures, finished.message) == ("finished", 0, None)
-        assert ha.load(server.state / "studies/study/study.hint").evaluations == paused.evaluations + 500

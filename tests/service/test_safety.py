@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -80,8 +81,10 @@ def test_a_second_service_is_refused_the_folder_and_the_port(server, tmp_path):
         assert done.returncode == 1
         return done.stderr
 
-    assert f"another service is already using {server.state}, at {server.url}" in serve(server.state, 0)
-    assert "cannot listen" in serve(tmp_path, server.port)
+    with ThreadPoolExecutor() as threads:
+        folder, port = threads.map(serve, (server.state, tmp_path), (0, server.port))
+    assert f"another service is already using {server.state}, at {server.url}" in folder
+    assert "cannot listen" in port
     assert server.client.status("done").state == "finished"
 
 
