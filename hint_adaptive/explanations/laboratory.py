@@ -70,6 +70,5 @@ class Laboratory:
 
 
 def mean_and_error(repeats: Floats) -> tuple[float, float | None]:
-    return float(repeats.mean()), float(repeats.std(ddof=1) / np.sqrt(len(repeats))) if len(
-        repeats
-    ) > 1 else None
+    error = float(repeats.std(ddof=1) / np.sqrt(len(repeats))) if len(repeats) > 1 else None
+    return float(repeats.mean()), error

@@ -21,21 +21,15 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 1500
 _MOST_FAILURES = 400
-EDGES = np.linspace(0, 1, CELLS + 1)
+_EDGES = np.linspace(0, 1, CELLS + 1)
 
 
 @styled()
 def figure(
-    report: "Report", first: str, second: str, output: str | None, signed: bool = True, points: bool = True
+    report: "Report", first: str, second: str, output: str | None, signed: bool, points: bool
 ) -> Figure:
     drawing = new_figure(5.5, 4.9)
-    draw(drawing.add_subplot(), report, first, second, output, signed, points)
-    return drawing
-
-
-def draw(
-    plot: Axes, report: "Report", first: str, second: str, output: str | None, signed: bool, points: bool
-) -> None:
+    plot = drawing.add_subplot()
     space, threshold = report.evidence.space, report.study.threshold
     maps, entry = report.map(first, second, output), report.interaction(first, second, output)
     columns = [space.index(first), space.index(second)]
@@ -60,7 +54,7 @@ def draw(
         crosses = report.evidence.points(_thin(failed, _MOST_FAILURES))[:, columns]
         key += mark(crosses, "failed", marker="X", ms=5, mew=0.4, mec=INK, color=ORANGE, rasterized=True)
     if maps.magnitude.min() < threshold < maps.magnitude.max():
-        centres = (EDGES[1:] + EDGES[:-1]) / 2
+        centres = (_EDGES[1:] + _EDGES[:-1]) / 2
         grid = position(across, centres), position(up, centres), maps.magnitude.T
         plot.contour(*grid, [threshold], colors=INK, linewidths=0.8)
         key.append(Line2D([], [], color=INK, linewidth=0.8, label=f"{threshold:g} SD"))
@@ -78,7 +72,8 @@ def draw(
             0.5, 0.5, "No interaction seen", ha="center", transform=plot.transAxes, backgroundcolor="white"
         )
     if key:
-        plot.figure.legend(handles=key, loc="outside lower center", ncols=len(key))
+        drawing.legend(handles=key, loc="outside lower center", ncols=len(key))
+    return drawing
 
 
 def outlined(space: Space, entry: Interaction) -> list[Region]:
@@ -92,8 +87,8 @@ def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float
     largest = float(np.abs(values).max())
     limit = max(largest, min(2 * largest, threshold)) or threshold
     mesh = plot.pcolormesh(
-        position(across, EDGES),
-        position(up, EDGES),
+        position(across, _EDGES),
+        position(up, _EDGES),
         values.T,
         cmap="RdBu_r" if signed else "Purples",
         norm=AsinhNorm(max(threshold, limit / 10), vmin=-limit if signed else 0, vmax=limit),
