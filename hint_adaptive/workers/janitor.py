@@ -3,14 +3,19 @@
 It waits for the end of its standard input. Ray's processes are known by a variable that they inherit.
 """
 
+import re
+import select
 import shutil
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 MARK = "HINT_ADAPTIVE_RAY_FOLDER"
+_SWEEP_SECONDS = 600
+_WORKER_LOG = re.compile(r"worker.*[-_](\d+)\.(out|err|log)$", re.IGNORECASE)
 
 
 def _marked(folder: str) -> list[psutil.Process]:
@@ -18,9 +23,18 @@ def _marked(folder: str) -> list[psutil.Process]:
     return [process for process in processes if (process.info["environ"] or {}).get(MARK) == folder]
 
 
+def sweep_logs(folder: str) -> None:
+    """Ray keeps four files for every worker that it ever started, so in a service they would pile up."""
+    with suppress(OSError):
+        for path in Path(folder, "session_latest", "logs").rglob("*"):
+            if (found := _WORKER_LOG.search(path.name)) and not psutil.pid_exists(int(found[1])):
+                path.unlink(missing_ok=True)
+
+
 def main(folder: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    sys.stdin.read()
+    while not select.select([sys.stdin], [], [], _SWEEP_SECONDS)[0]:
+        sweep_logs(folder)
     for _ in range(50):
         if not (processes := _marked(folder)):
             break
