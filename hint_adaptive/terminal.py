@@ -118,7 +118,7 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
     return Group(
         Text(title, style="bold"),
         *([Text(document.about)] if document.about else []),
-        *([Text(), table, Text()] if seen else []),
+        *((Text(), table, Text()) if seen else ()),
         *(Text(note) for note in notes if note),
         *([Text(wording.LEGEND, style="dim")] if seen and legend else []),
     )
@@ -127,7 +127,7 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
 def print_outputs(document_of: Callable[[str | None], Rankings], chosen: Sequence[str]) -> None:
     """Prints the chosen outputs, or else the first few and the names of the rest, with one legend."""
     outputs = () if chosen else document_of(None).outputs
-    documents = [document_of(name) for name in chosen or outputs[:_TABLES] or [None]]
+    documents = [document_of(name) for name in chosen or outputs[:_TABLES]] or [document_of(None)]
     console = Console()
     for document in documents:
         console.print(summary(document, legend=False), "")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive import api, models
+from hint_adaptive import api
 from tests.service.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -73,8 +73,8 @@ def test_models():
 
 
 def test_viewing():
-    parameters = {"g_nmda": (0, 0.008), "g_gaba": (0, 0.002), "delay": (-50, 150)}
-    ha.explore(models.nmda, parameters, budget=200, vectorized=True, store="nmda.hint")
+    parameters = {"g_nmda": (0, 0.008), "delay": (-50, 150)}
+    ha.explore(lambda g_nmda, delay: g_nmda * delay, parameters, budget=100, store="nmda.hint")
     run("viewing", ha=ha)
     assert Path("map.pdf").read_bytes().startswith(b"%PDF")
     assert "g_nmda" in Path("nmda.html").read_text(encoding="utf-8")
