@@ -21,8 +21,8 @@ from hint_adaptive.workers.base import Runner
 Planner = Callable[[Evidence, int, int], Round]
 
 _POLL_SECONDS = 0.1
-_HOPELESS_POINTS = 24
-"""This many scattered points that all fail end the study."""
+_HOPELESS_POINTS = (24, 60)
+"""Scattered points that all fail end the study once they are a fortieth of the budget, within these limits."""
 
 
 class Controller:
@@ -98,7 +98,7 @@ class Controller:
                     self._give_up_if_hopeless(points=1)
                     return True
                 self._collect(_POLL_SECONDS)
-                self._give_up_if_hopeless(_HOPELESS_POINTS)
+                self._give_up_if_hopeless(int(np.clip(self.study.limit / 40, *_HOPELESS_POINTS)))
                 tick()
             return False
         finally:
@@ -137,13 +137,15 @@ class Controller:
         return self.study.limit + self._ledger.explaining - self.evaluations - self._in_flight - uncommitted
 
     def _plan(self) -> bool:
-        """Plans a round if one is due. It sees whole earlier rounds only, so timing never changes it."""
+        """Plans a round if one is due. It sees a fixed set of earlier runs, so timing never changes it."""
         ends, finished = self._ledger.round_ends, self._ledger.finished
         room = self._room() - len(self._waiting)
         if room <= 0:
             return False
-        # Workers stay busy with the latest round while the next is planned from those before it.
-        for horizon in ends[-2:] if self._runner.width else ends[-1:]:
+        # Workers stay busy with the tail of the latest round while the next is planned from all before it.
+        latest = ends[-1] - ends[-2:][0]
+        tail = min(max(2 * self._runner.width, latest // 4), latest) if self._runner.width else 0
+        for horizon in (ends[-1] - tail, ends[-1]):
             attempt = (len(ends), horizon, self.study.limit)
             if self._barren and self._barren[::2] == attempt[::2] and horizon <= self._barren[1]:
                 continue
@@ -211,7 +213,8 @@ class Controller:
             self._report = None
 
     def _give_up_if_hopeless(self, points: int) -> None:
-        if self.failures == self.evaluations >= points:
+        failed = (failure.run // self.study.copies for failure in self._ledger.failures)
+        if self.failures == self.evaluations and len(set(failed)) >= points:
             first = self._ledger.failures[0]
             design = self._ledger.design()
             point = design.space.point(design.points(np.array([first.run // self.study.copies]))[0])

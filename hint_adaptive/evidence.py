@@ -53,7 +53,9 @@ class Design:
     quads: Quads
 
     def masks(self, rows: Ints) -> Bools:
-        return np.unpackbits(self.rows.mask[rows], axis=-1, count=self.space.size).view(np.bool_)
+        return np.unpackbits(self.rows.mask[rows].view(np.uint8), axis=-1, count=self.space.size).view(
+            np.bool_
+        )
 
     def points(self, rows: Ints) -> Floats:
         """Unit coordinates."""

@@ -28,7 +28,7 @@ class Axis:
             scaled = np.exp(np.log(self.low) * (1 - unit) + np.log(self.high) * unit)
         else:
             scaled = self.low + (self.high - self.low) * unit
-        return np.clip(np.rint(scaled) if self.discrete else scaled, self.low, self.high)
+        return np.asarray(np.clip(np.rint(scaled) if self.discrete else scaled, self.low, self.high))
 
     def unit(self, numbers: Floats) -> Floats:
         if self.log:
@@ -63,7 +63,7 @@ class Axis:
         if self.log:
             return np.minimum(self.numbers(draw), self.high - spare)
         count = self.high - self.low + 1 - spare
-        return self.low + np.minimum(np.floor(draw * count), count - 1)
+        return np.asarray(self.low + np.minimum(np.floor(draw * count), count - 1))
 
     def span(self, draw: Floats, step: float) -> tuple[Floats, Floats]:
         """The two ends of a step of a discrete parameter, which moves by at least 1."""

@@ -99,7 +99,9 @@ class Parameter(Frozen):
             return raw
         if isinstance(raw, list | tuple) and len(raw) == 2:
             return {"low": raw[0], "high": raw[1]}
-        raise ValueError(f"give (low, high), a Real, an Integer or a Choice, not {raw!r:.80}")
+        raise ValueError(
+            f"give (low, high), a Real, an Integer or a Choice, not {raw!r:.80}. Hold a value fixed in the model"
+        )
 
     def fault(self) -> str | None:
         """Why this cannot be explored, if it cannot."""

@@ -15,7 +15,6 @@ from hint_adaptive.findings import CELLS
 from hint_adaptive.records import Bools, Floats, Ints, Role
 
 _SIGNIFICANT = 3.2
-_MOST_SLICES = 40
 _LARGEST_FOR_AUTOMATIC = 3
 """A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
 _PAIRS_TO_POOL = 15
@@ -40,7 +39,9 @@ class Adaptive(Estimate):
         if not d.noisy and not wanted.rough and self.slices:
             return wanted
         rows = d.evidence.rows
-        surveyed = np.isin(rows.role, (Role.SCREEN, Role.SURVEY, Role.FACTORIAL)) & np.isfinite(d.values)
+        surveyed = np.isin(rows.role, (Role.SCREEN, Role.PROBE, Role.SURVEY, Role.FACTORIAL)) & np.isfinite(
+            d.values
+        )
         sizes, counts = np.unique(d.evidence.cores.step[rows.core[surveyed]], return_counts=True)
         if not len(sizes) or counts[sizes == wanted.size].sum() > min(counts.max() / 8, 100):
             return wanted
@@ -60,14 +61,14 @@ class Adaptive(Estimate):
 
     @cached_property
     def pooled(self) -> Floats:
-        """By pair, the mean |H|. Where rare jumps make it up, it leans on the pair's main effects until samples are many.
+        """By pair, the mean |H|. Where rare jumps make it up, it leans on the main effects at first.
 
         A jump shows in every parameter that can cross it, so strong main effects foretell strong pairs, and are
         measured far more often. The more skewed |H| is, the more samples that forecast is worth.
         """
         d, means = self.differences, self.means
         own = self.samples.take((self.samples.weight == 1) & self.seen[self.samples.pair])
-        measured = (means.count > 0) & self.seen
+        measured = (means.number > 0) & self.seen
         if (
             d.noisy
             or measured.sum() < _PAIRS_TO_POOL
@@ -76,13 +77,16 @@ class Adaptive(Estimate):
         ):
             return means.magnitude
         corners, axes = d.values[d.quads.rows[own.quad]], self.space.pairs[own.pair].ravel()
-        effects = np.bincount(axes, np.abs(corners[:, 1:3] - corners[:, :1]).ravel(), self.space.size)
-        effects /= np.maximum(np.bincount(axes, minlength=self.space.size), 1)
+        effects = np.bincount(axes, np.abs(corners[:, 1:3] - corners[:, :1]).ravel(), self.space.size) / (
+            np.maximum(np.bincount(axes, minlength=self.space.size), 1)
+        )
         forecast = effects[self.space.pairs].prod(axis=1) ** 0.75 * measured
-        forecast *= means.magnitude @ means.count / (forecast @ means.count + 1e-300)
+        forecast *= means.magnitude @ means.number / (forecast @ means.number + 1e-300)
         skew = np.median(means.square[measured] / (means.magnitude[measured] ** 2 + 1e-300))
         worth = float(np.clip(_FORECAST_WORTH * (skew - 2), 0, 30))
-        return np.asarray((means.magnitude * means.count + worth * forecast) / (means.count + worth + 1e-300))
+        return np.asarray(
+            (means.magnitude * means.number + worth * forecast) / (means.number + worth + 1e-300)
+        )
 
     @cached_property
     def witnesses(self) -> Ints:
@@ -132,8 +136,6 @@ class Adaptive(Estimate):
         if self._planning and d.output and d.output.automatic:
             largest = _LARGEST_FOR_AUTOMATIC
         served = slices.neighbourhoods(self.adjacent, largest)
-        if len(served) > _MOST_SLICES:
-            return []
         return [Slice(d, axes, pairs, self._planning) for axes, pairs in served.items()]
 
     @cached_property
@@ -150,6 +152,15 @@ class Adaptive(Estimate):
         return {pair: fit for pair, fit in self.fits.items() if fit.trusted}
 
     @cached_property
+    def _scored_by_fit(self) -> dict[int, Fitted]:
+        """A fit that is lost still draws the best map, but a few real stencils give a better mean."""
+        return {
+            pair: fit
+            for pair, fit in self.fitted.items()
+            if not fit.slice.lost or np.count_nonzero(fit.samples.derivative) < 3
+        }
+
+    @cached_property
     def scores(self) -> Scores:
         d = self.differences
         magnitude, signed, low, high = (column.copy() for column in self.means.scores())
@@ -157,7 +168,7 @@ class Adaptive(Estimate):
         magnitude = self.pooled.copy()
         low, high = np.minimum(low, magnitude), np.maximum(high, 2 * magnitude - self.means.magnitude)
         high = np.maximum(high, magnitude)
-        for pair, fit in self.fitted.items():
+        for pair, fit in self._scored_by_fit.items():
             magnitude[pair], signed[pair] = fit.means[:2]
             reach = magnitude[pair] if self._planning else fit.reach
             low[pair], high[pair] = max(magnitude[pair] - reach, 0), magnitude[pair] + reach
@@ -169,10 +180,17 @@ class Adaptive(Estimate):
             # One difference is the integral of H over its stencil, so it stands in until a sample meets the feature.
             missed = np.flatnonzero(self.seen & (magnitude == 0))
             witness = self.witnesses[missed]
-            signed[missed] = d.value[witness] * np.sign(d.area(witness))
-            magnitude[missed], high[missed] = np.abs(signed[missed]), np.inf
+            magnitude[missed], high[missed] = np.abs(d.value[witness]), np.inf
+            signed = np.where(np.isinf(high), magnitude * self._lean(np.isinf(high)), signed)
             high[~self.seen] = self._floor if d.known.any() else np.inf
         return Scores(magnitude, signed, low, high)
+
+    def _lean(self, wanted: Bools) -> Floats:
+        """By pair, from -1 to 1, how its clear stencils of any step divide by sign."""
+        d, count = self.differences, len(wanted)
+        quads = np.flatnonzero(d.clear & (d.quads.pair >= 0) & wanted[d.quads.pair])
+        pair, derivative = d.quads.pair[quads], d.derivative(quads)
+        return np.bincount(pair, derivative, count) / (np.bincount(pair, np.abs(derivative), count) + 1e-300)
 
     @cached_property
     def _floor(self) -> float:
@@ -184,13 +202,18 @@ class Adaptive(Estimate):
         return float(np.median(d.floor[d.known])) / self.step.size**2 if d.known.any() else 0.0
 
     @cached_property
-    def sd(self) -> float:
+    def squares(self) -> Floats:
+        """By pair, the mean of H²."""
         square = self.means.square.copy()
-        for pair, fit in self.fitted.items():
+        for pair, fit in self._scored_by_fit.items():
             square[pair] = fit.means[2]
+        return square
+
+    @cached_property
+    def sd(self) -> float:
         d, floor = self.differences, self._floor / 4
         largest = np.abs(d.value[d.known]).max(initial=0)
-        tried_wide = (d.known & (d.step >= verdicts.CHECK_STEP)).any()
+        tried_wide = (d.known & (d.step >= verdicts.CHECK_STEPS[0])).any()
         if (
             tried_wide
             and largest < verdicts.LARGE * d.character.spread
@@ -198,7 +221,7 @@ class Adaptive(Estimate):
         ):
             # All that has been seen could be a solver's error, which must not be blown up to three SD.
             floor = max(floor, largest / self.step.size**2)
-        return max(float(np.sqrt(square.mean())), floor) or 1.0
+        return max(float(np.sqrt(self.squares.mean())), floor) or 1.0
 
     @cached_property
     def ceilings(self) -> Floats:

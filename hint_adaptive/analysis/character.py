@@ -62,7 +62,7 @@ def _repeats(evidence: Evidence, values: Floats) -> list[Ints]:
         (rows.core[row], rows.mask[row].tobytes()): []
         for row in candidates[rows.role[candidates] == Role.PILOT]
     }
-    for row in candidates:
+    for row in candidates.tolist():
         points.get((rows.core[row], rows.mask[row].tobytes()), []).append(row)
     return [np.array(group) for group in points.values() if len(group) > 1]
 

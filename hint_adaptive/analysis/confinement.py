@@ -23,7 +23,7 @@ def confining(space: Space, points: Floats, hit: Bools) -> Bounds:
     inside = ((points >= low) & (points <= high)).mean(axis=0)
     count = hit.sum()
     narrow = (inside < 0.85) & (count * inside ** (count - 1) < _CHANCE / space.size)
-    return {space.names[k]: space.bounds(k, low[k], high[k]) for k in np.flatnonzero(narrow)}
+    return {space.names[k]: space.bounds(k, low[k], high[k]) for k in np.flatnonzero(narrow).tolist()}
 
 
 def failure_groups(evidence: Evidence) -> list[FailureGroup]:

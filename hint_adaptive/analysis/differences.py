@@ -47,11 +47,21 @@ class Differences:
         return np.asarray(self.evidence.pending[self.quads.rows].any(axis=1))
 
     @cached_property
+    def anchor(self) -> Floats:
+        """Where slices hold the parameters outside them: the pilot's central point, or else the first with a value."""
+        works = np.isfinite(self.values)
+        central = np.flatnonzero(self.evidence.rows.role == Role.PILOT)[:1]
+        return np.asarray(
+            self.evidence.points(central if works[central].any() else np.array([works.argmax()]))[0]
+        )
+
+    @cached_property
     def precision(self) -> Floats:
         """The largest difference that round-off and quantisation alone can make."""
         size = np.abs(self.values)
-        finite = size[np.isfinite(size)]
-        typical = np.quantile(finite[:: max(1, len(finite) // 2000)], 0.9) if len(finite) else 0.0
+        finite = size[size > 0]
+        # A value near zero may be what is left of large terms, and carry their round-off.
+        typical = 4 * np.quantile(finite[:: max(1, len(finite) // 2000)], 0.25) if len(finite) else 0.0
         error = _ROUND_OFF * np.maximum(size, typical)
         if self.output and self.output.error is not None:
             error += 4 * self.evidence.by_row(self.output.error)
@@ -61,9 +71,8 @@ class Differences:
             # Whole outputs of whole parameters are exact, however coarse they look.
             _, first, second = self.evidence.sides(np.arange(len(floor)))
             exact = ~((first | second) & ~self.space.discrete).any(axis=1)
-            floor[exact] = np.minimum(
-                floor[exact], np.maximum(0.01 * self.character.spread, np.nanmax(error))
-            )
+            coarsest = 0 if (finite == np.rint(finite)).all() else 0.01 * self.character.spread
+            floor[exact] = np.minimum(floor[exact], np.maximum(coarsest, np.nanmax(error)))
         return np.asarray(floor)
 
     @cached_property
@@ -87,7 +96,7 @@ class Differences:
         first, group = groups(self.core[quads], self.quads.pair[quads] + 1)
         count = np.bincount(group)
         mean = np.bincount(group, self.value[quads]) / count
-        scatter = np.bincount(group, (self.value[quads] - mean[group]) ** 2)
+        scatter = np.bincount(group, (self.value[quads] - mean[group]) ** 2).astype(float)
         return self.step[quads[first]][count > 1], scatter[count > 1], count[count > 1] - 1
 
     def noise(self, step: float) -> float:

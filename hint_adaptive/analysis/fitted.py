@@ -32,7 +32,7 @@ class Fitted:
         """Real stencils, each placed where the fit of its day was strongest."""
         d = self.slice.differences
         quads = d.stencils(self.pair)
-        return quads[d.quads.role[quads] == Role.PEAK]
+        return np.extract(d.quads.role[quads] == Role.PEAK, quads)
 
     @cached_property
     def shown(self) -> float:

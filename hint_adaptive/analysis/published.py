@@ -33,7 +33,7 @@ def interpolate(position: Floats, values: Floats) -> Floats:
 
     centres = (np.arange(CELLS) + 0.5) / CELLS
     try:
-        return griddata(position, values, (centres[:, None], centres[None, :]), fill_value=0)  # type: ignore[arg-type,no-any-return,unused-ignore]
+        return np.asarray(griddata(position, values, (centres[:, None], centres[None, :]), fill_value=0))
     except (QhullError, ValueError):
         return np.full((CELLS, CELLS), values.mean() if len(values) else 0.0)
 
@@ -63,7 +63,7 @@ class Published(Estimate):
 
     @cached_property
     def ceilings(self) -> Floats:
-        return np.minimum(self.samples.largest(len(self.space.pairs)), np.abs(self._clipping[:2]).max())
+        return self.samples.largest(len(self.space.pairs)).clip(max=max(map(abs, self._clipping[:2])))
 
     @cached_property
     def seen(self) -> Bools:

@@ -10,7 +10,7 @@ from hint_adaptive.analysis.confinement import confining
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.smoothing import cells
 from hint_adaptive.findings import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.records import Bools, Floats, Ints
 
 _LEADERS = 5
 _FIRM = 0.2
@@ -35,7 +35,9 @@ class Ranking:
         local = np.zeros((len(self.space.pairs), 3), int)
         size = scores.magnitude + 1e-300
         doubt = np.maximum(np.minimum((scores.high - scores.low) / 2, size) / size, 0.03)
-        for pair in np.flatnonzero(estimate.seen & (estimate.ceilings > self.threshold * estimate.sd)):
+        for pair in np.flatnonzero(
+            estimate.seen & (estimate.ceilings > self.threshold * estimate.sd)
+        ).tolist():
             thresholds = self.threshold * (1 + doubt[pair]) ** np.array([0, 1, -1])
             activation = windows.activations(estimate.maps(pair)[0], thresholds[-1])
             local[pair] = [windows.local_score(activation, threshold) for threshold in thresholds]
@@ -99,7 +101,7 @@ class Ranking:
         )
         names = self.space.names
         return {
-            pair: Peak.model_construct(
+            pair: Peak(
                 point=dict(zip(names, low, strict=True)),
                 stepped={names[k]: high[k] for k in self.space.pairs[pair]},
                 outputs=tuple(y),
@@ -162,7 +164,7 @@ class Ranking:
         order = self.order("global")
         leaders = order[estimate.seen[order]][:_LEADERS]
         if not len(leaders):
-            return float(self.hidden_share <= SETTLED_HIDDEN_SHARE)
+            return min(SETTLED_HIDDEN_SHARE / self.hidden_share, 1)
         low, high = scores.low[leaders], scores.high[leaders]
         rivals = ((scores.high >= low[:, None]) & (scores.low <= high[:, None])).sum(axis=1) - 1
         firm = np.isfinite(high) & ((high - low <= 2 * _FIRM * scores.magnitude[leaders]) | (rivals == 0))

@@ -54,13 +54,13 @@ class Means(NamedTuple):
     magnitude: Floats
     magnitude_error: Floats
     square: Floats
-    count: Floats
+    number: Floats
     """The effective number of samples."""
 
     def scores(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The mean magnitude, the signed mean, and the ends of the magnitude's 95% interval."""
-        reach = stdtrit(np.maximum(self.count - 1, 1), 0.975) * self.magnitude_error
-        few = self.count < 2.5
+        reach = stdtrit(np.maximum(self.number - 1, 1), 0.975) * self.magnitude_error
+        few = self.number < 2.5
         # |H| is skewed, and a sample mostly misses its rare large values, so the interval leans upward.
         high = self.magnitude + reach * (1 + np.minimum(reach / (self.magnitude + 1e-300), 1))
         return (
@@ -80,7 +80,7 @@ def gather(differences: Differences, step: float) -> Samples:
         d.noisy & (np.abs(d.value[used]) > 1e-3 * d.precision[used]) | d.clear[used], d.value[used], 0
     )
     parts = [(quads.pair[used], d.core[used], value * np.sign(d.area(used)), quads.weight[used], used)]
-    shares = [np.ones(len(used))]
+    shares: list[Floats] = [np.ones(len(used))]
     for part, share in _factorials(d, step):
         parts.append(part)
         shares.append(share)
@@ -158,7 +158,7 @@ def means(samples: Samples, pairs: int) -> Means:
         *mean_and_error(samples.derivative),
         *mean_and_error(np.abs(samples.derivative)),
         square=total(weight * samples.derivative**2),
-        count=np.divide(1, share, out=np.zeros(pairs), where=share > 0),
+        number=np.divide(1, share, out=np.zeros(pairs), where=share > 0),
     )
 
 

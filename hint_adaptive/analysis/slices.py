@@ -11,13 +11,14 @@ from scipy.spatial import KDTree
 
 from hint_adaptive.analysis import surrogate
 from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.analysis.surrogate import Surrogate
+from hint_adaptive.analysis.surrogate import Shape, Surrogate
 from hint_adaptive.findings import CELLS
 from hint_adaptive.records import Bools, Floats, Ints, Role
 
 SMALL = 5
 """Up to this many parameters, even a rough output is worth fitting."""
 LARGEST = 12
+_MOST_SLICES = 40
 _BORROWED = 400
 _CLOSEST = 0.002
 _RUNGS = np.append(0, 40 * 1.25 ** np.arange(20)).astype(int)
@@ -26,7 +27,7 @@ _CENTRES = (np.arange(CELLS) + 0.5) / CELLS
 
 
 def neighbourhoods(adjacent: Bools, largest: int) -> dict[tuple[int, ...], list[tuple[int, int]]]:
-    """The pairs that each subspace of up to `largest` parameters serves."""
+    """The pairs that each subspace of up to `largest` parameters serves; none if they are too many to pay for."""
     edges = np.argwhere(np.triu(adjacent))
     members = adjacent[edges[:, 0]] & adjacent[edges[:, 1]]
     np.put_along_axis(members, edges, True, axis=1)
@@ -37,6 +38,8 @@ def neighbourhoods(adjacent: Bools, largest: int) -> dict[tuple[int, ...], list[
         # A small subspace is cheaper alone, and its features do not drown in its neighbours'.
         wider = (axes for axes in served if len(own) > SMALL and set(own) <= set(axes))
         served.setdefault(next(wider, own), []).append(tuple(edges[edge].tolist()))
+        if len(served) > _MOST_SLICES:
+            return {}
     return served
 
 
@@ -60,6 +63,7 @@ class Slice:
         rows, packed = d.evidence.rows, np.packbits(self.mask)
         single = np.flatnonzero(np.isin(rows.role, (Role.FILL, Role.SLICE)))
         inside = single[~(rows.mask[single] & ~packed).any(axis=1)]
+        inside = inside[((d.evidence.cores.base[rows.core[inside]] == d.anchor) | self.mask).all(axis=1)]
         mine = (rows.mask[inside] == packed).all(axis=1)
         self.own = inside[mine]
         borrowed = inside[~mine]
@@ -93,10 +97,15 @@ class Slice:
         return float(np.prod([axis.high - axis.low + 1 if axis.discrete else np.inf for axis in levels]))
 
     @property
-    def ready(self) -> bool:
-        return len(self.fitted) >= min(12 * len(self.axes), self.distinct)
+    def missing(self) -> int:
+        """The points that it lacks for a first fit."""
+        return max(int(min(12 * len(self.axes), self.distinct)) - len(self.fitted), 0)
 
-    def _fit(self, count: int) -> tuple[Surrogate, Floats]:
+    @property
+    def ready(self) -> bool:
+        return not self.missing
+
+    def _fit(self, count: int) -> tuple[Surrogate, Shape]:
         d, used = self.differences, self.fitted[:count]
         noise = float(np.nanmedian(d.floor[:200])) / 6 if d.known[:200].any() else 0.0
         data = np.column_stack([self.points[used], self.values[used]])
@@ -118,7 +127,11 @@ class Slice:
 
     @cached_property
     def scales(self) -> Floats:
-        return surrogate.axis_scales(self._fit(len(self.fitted))[1])
+        return self._fit(len(self.fitted))[1].scales
+
+    @property
+    def lost(self) -> bool:
+        return self.ready and self.fit.lost
 
     def works(self, points: Floats) -> Bools:
         """Whether the nearest evaluated point gave a value."""
@@ -184,10 +197,10 @@ def _rung(limit: float) -> int:
 
 
 @lru_cache(maxsize=128)
-def _fit(data: bytes, size: int, noise: float) -> tuple[Surrogate, Floats]:
+def _fit(data: bytes, size: int, noise: float) -> tuple[Surrogate, Shape]:
     """Keyed by the data themselves, so a fit never depends on what was asked before."""
     table = np.frombuffer(data).reshape(-1, size + 1)
     earlier = _rung(len(table) / 1.2) if size > 2 else 0
     shape = _fit(table[:earlier].tobytes(), size, noise)[1] if earlier else None
     fit = surrogate.fit(table[:, :-1], table[:, -1], noise, shape)
-    return fit, fit.coupling(table[:, :-1])
+    return fit, fit.shape(table[:, :-1])

@@ -8,7 +8,7 @@ from hint_adaptive.analysis.differences import Differences, groups
 from hint_adaptive.records import Floats, Role
 from hint_adaptive.spec import FINEST_STEP
 
-LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.9)
+LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.95)
 ROUGH_STEP = 0.1
 NESTED_PROBES = (6, 12)
 """Cores probed at nested steps: at first, and if those disagree."""

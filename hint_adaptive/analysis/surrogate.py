@@ -8,6 +8,7 @@ is a product over the axes, which makes a map of its mixed difference one matrix
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,6 +26,7 @@ _FIRST_GRAIN = 1e-6
 _PRODUCT_PRIOR = 10.0
 _FULL_DIMENSIONS = 5
 _PLANES = 3
+_LOST = 0.12
 _BLOB_PRIORS = ((1, 10), (0.6, 0.01), (1.7, 0.01))
 
 
@@ -39,6 +41,18 @@ def gaussians(points: Floats, centres: Floats, sharpness: Floats, dtype: str = "
     return np.asarray(np.exp(np.maximum(exponent, -50, out=exponent), out=exponent))
 
 
+class Shape(NamedTuple):
+    """What one fit tells the next about the axes."""
+
+    coupling: Floats
+    """The mean |H| between each two, beside the largest. The diagonal is the resolution that each needs."""
+    doubtful: bool
+
+    @property
+    def scales(self) -> Floats:
+        return np.maximum(self.coupling.diagonal(), 0.25 if self.doubtful else 0.05)
+
+
 @dataclass(frozen=True, eq=False)
 class Surrogate:
     """The part of the fit that is not additive."""
@@ -50,6 +64,8 @@ class Surrogate:
     """(axes, axes): the constant part of H."""
     misfit: Floats
     """For each point, the error of a fit without it."""
+    lost: bool
+    """Whether it mispredicts most left-out points, as it does before it resolves an oscillation."""
     drawn: dict[Hashable, Floats] = field(default_factory=dict)
     """Maps made from it, kept for as long as it is."""
 
@@ -109,11 +125,8 @@ class Surrogate:
             points[:, i] * (points[:, j] * plain - by_b) - points[:, j] * by_a + by_both + self.products[i, j]
         )
 
-    def coupling(self, points: Floats) -> Floats:
-        """The mean |H| between each two axes, beside the largest, over uniform points and the latest given.
-
-        The diagonal is how much resolution each axis needs: how strongly it couples, times how fast H varies along it.
-        """
+    def shape(self, points: Floats) -> Shape:
+        """An axis needs resolution if it couples strongly and H varies fast along it."""
         size = points.shape[1]
         where = np.vstack([np.random.default_rng(0).random((150, size)), points[-100:]])
         coupling = np.zeros((size, size))
@@ -127,21 +140,16 @@ class Surrogate:
         )
         rough = (change + 1e-300) / (change.max() + 1e-300)
         np.fill_diagonal(coupling, rough * coupling.max(axis=1) / (rough * coupling.max(axis=1)).max())
-        return coupling
+        return Shape(coupling, self.lost)
 
 
-def axis_scales(coupling: Floats) -> Floats:
-    """How fast the interactions vary along each axis, beside the fastest."""
-    return np.asarray(np.maximum(coupling.diagonal(), 0.05))
-
-
-def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -> Surrogate:
-    """Fits distinct points. `coupling`, from a fit of fewer of them, shapes the Gaussians."""
+def fit(points: Floats, values: Floats, noise: float, shape: Shape | None) -> Surrogate:
+    """Fits distinct points. `shape`, from a fit of fewer of them, shapes the Gaussians."""
     scale = values.std() or 1.0
     target = (values - values.mean()) / scale
     additive = _additive_layers(points.shape[1])
     layers = additive + [
-        layer for scales in _shapes(points.shape[1], coupling) for layer in _layers(points, scales)
+        layer for scales in _shapes(points.shape[1], shape) for layer in _layers(points, scales)
     ]
     layers += [
         _Layer(centre[None], sharpness * stretch, prior)
@@ -188,7 +196,14 @@ def fit(points: Floats, values: Floats, noise: float, coupling: Floats | None) -
     products[i, j] = scale * (prior * pull)[ends[-1] :]
     size = np.abs(weights) * np.sort(sharpness)[:, -2:].prod(axis=1) ** 0.5
     kept = size > 1e-5 * size[ends[len(additive) - 1] :].max(initial=0)
-    return Surrogate(centres[kept], sharpness[kept], weights[kept], products, misfit)
+    return Surrogate(
+        centres[kept],
+        sharpness[kept],
+        weights[kept],
+        products,
+        misfit,
+        bool(np.median(np.abs(misfit)) > _LOST * scale),
+    )
 
 
 @dataclass(frozen=True)
@@ -213,16 +228,17 @@ def _additive_layers(size: int) -> list[_Layer]:
     ]
 
 
-def _shapes(size: int, coupling: Floats | None) -> list[Floats]:
+def _shapes(size: int, shape: Shape | None) -> list[Floats]:
     """Axis scales: one set stretched along the strongest feature, and one rounder, for the weaker ones."""
-    if coupling is None or size == 2:
+    if shape is None or size == 2:
         return [np.ones(size)]
-    scales = axis_scales(coupling)
+    scales = shape.scales
     shapes = [scales] if scales.min() > 0.7 else [scales**1.5, scales**0.5]
-    if size > _FULL_DIMENSIONS:
+    if size > _FULL_DIMENSIONS or shape.doubtful:
         # Points are sparse in many dimensions, but dense in any plane.
-        planes = sorted(combinations(range(size), 2), key=lambda axes: -coupling[axes])[:_PLANES]
-        shapes += [np.eye(size)[list(axes)].sum(axis=0) for axes in planes]
+        planes = sorted(combinations(range(size), 2), key=lambda axes: -shape.coupling[axes])[:_PLANES]
+        rest = 0.0 if size > _FULL_DIMENSIONS else 0.12
+        shapes += [np.where(np.isin(range(size), axes), 1, rest) for axes in planes]
     return shapes
 
 

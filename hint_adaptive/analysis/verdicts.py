@@ -11,8 +11,9 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 
 FALSE_CONFIRMATIONS = 0.03
 """The chance that noise ever confirms any pair of any output, however often the study is looked at."""
-CHECKS = 6
-CHECK_STEP = 0.3
+CHECKS = 4
+CHECK_STEPS = (0.3, 0.05)
+"""A small interaction is measured at both, around each of a few uniform centres."""
 LARGE = 0.02
 """A solver's error is a true, repeatable interaction. Below this share of the output's spread, we ask for more."""
 _STAKES = np.array([0.25, 0.5, 1, 2, 4])
@@ -37,7 +38,7 @@ class Case:
 
     @cached_property
     def followups(self) -> Ints:
-        return self.quads[self.differences.quads.role[self.quads] == Role.VERDICT]
+        return np.extract(self.differences.quads.role[self.quads] == Role.VERDICT, self.quads)
 
     @cached_property
     def echoes(self) -> Ints:
@@ -59,19 +60,18 @@ class Case:
 
     @cached_property
     def substantial(self) -> bool:
-        """It is large; or small, but the same all over the box; or absent from nearly all of the box."""
+        """It is large; or small, but as smooth as no solver's error is; or absent from nearly all of the box."""
         d = self.differences
         largest = np.abs(d.value[self.clear]).max(initial=0)
         if largest > LARGE * d.character.spread:
             return True
-        checks = self.followups[(d.step[self.followups] == CHECK_STEP) & d.known[self.followups]]
-        if len(checks) < CHECKS or not largest:
+        checks = np.array([self.followups[d.step[self.followups] == step] for step in CHECK_STEPS])
+        wide, narrow = checks[:, d.known[checks].all(axis=0)]
+        if len(wide) < CHECKS - 1 or not largest:
             return False
-        derivative = d.derivative(np.append(checks, self.clear[d.step[self.clear].argmin()]))
-        coherent = d.clear[checks].all() and np.abs(derivative / np.median(derivative) - 1).max() < 0.6
-        return bool(
-            coherent or largest > 1e4 * np.median(np.maximum(np.abs(d.value[checks]), d.floor[checks]))
-        )
+        discord = np.abs(d.derivative(wide) - d.derivative(narrow)).sum()
+        smooth = d.clear[wide].all() and discord < 0.15 * np.abs(d.derivative(wide)).sum()
+        return bool(smooth or largest > 1e4 * np.median(np.maximum(np.abs(d.value[wide]), d.floor[wide])))
 
     @property
     def confirmed(self) -> bool:

@@ -17,7 +17,7 @@ def activations(magnitude: Floats, floor: float = 0.0) -> Floats:
     table[1:, 1:] = magnitude.cumsum(axis=0).cumsum(axis=1)
     best = np.zeros(size)
     if magnitude.min() == magnitude.max():
-        return best + magnitude.max()
+        return np.full(size, magnitude.max())
     for side in range(1, size + 1):
         if side**2 * floor > table[-1, -1]:
             break

@@ -29,7 +29,7 @@ def plan(evidence: Evidence, room: int, width: int) -> Round:
         if evidence.study.strategy == "paper":
             paper.plan_round(draft, size)
         else:
-            adaptive.plan_round(draft, room, size, least=busy + done // 100)
+            adaptive.plan_round(draft, room, size, least=busy // 2 + done // 100)
     return draft.round()
 
 

@@ -9,7 +9,7 @@ from hint_adaptive.records import Ints, Role
 from hint_adaptive.sampling import climbing, confirming, noisy, pilot, screening, slicing, survey
 from hint_adaptive.sampling.draft import Draft
 
-_VERDICT_SHARE = 0.13
+_VERDICT_SHARE = 0.07
 _EARLY_PROOF = 0.04
 _FINAL_PROOF = 150
 _ENDING = 0.15
@@ -28,14 +28,14 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
     estimate = estimates[0]
     if _calibrate(draft, estimates):
         return
+    if screening.awaited(evidence):
+        return
     searching = [
         each for each in estimates if screening.chase(draft, each, room, max(size, 2 * draft.space.size))
     ]
     if searching:
-        if not (searching[0].differences.pending & (evidence.quads.role == Role.SCREEN)).any():
-            screening.scout(draft, searching[0], min(least, room) - len(draft))
-        if len(draft.round().quads.pair) or evidence.pending.any():
-            return
+        screening.scout(draft, searching[0], min(least, room) - len(draft))
+        return
     if evidence.study.stop_when_settled and all(_settled(evidence, name) for name in evidence.outputs):
         return
     if len(evidence.outputs) > 1:
@@ -102,7 +102,10 @@ def _turn(evidence: Evidence) -> list[str]:
 
 
 def _settled(evidence: Evidence, name: str) -> bool:
-    ranking = Ranking(Adaptive(Differences(evidence, name)))
+    differences = Differences(evidence, name)
+    if not differences.known.any():
+        return True
+    ranking = Ranking(Adaptive(differences))
     return ranking.hidden_share <= SETTLED_HIDDEN_SHARE and ranking.settled == 1
 
 
@@ -119,7 +122,7 @@ def _scouting_claim(estimate: Adaptive, room: int) -> float:
 def _reserve(evidence: Evidence, room: int) -> float:
     """The last rows of the budget, in which verdicts come first."""
     budget = len(evidence.pending) + room
-    return max(_ENDING * budget, min(30, budget / 3))
+    return max(_ENDING * budget, min(30, budget / 4))
 
 
 def _ending(evidence: Evidence, room: int) -> bool:
@@ -154,9 +157,11 @@ def _spend(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> Non
     if not len(seen):
         screening.scout(draft, estimate, size - len(draft))
         return
-    growing = [part for part in estimate.slices if slicing.has_room(part)]
+    growing = [part for part in estimate.slices if slicing.can_grow(part, room)]
     served = [pair for part in growing for pair in part.pairs if pair in estimate.fitted or not part.ready]
-    alone = np.setdiff1d(seen, served)
+    alone = np.union1d(
+        np.setdiff1d(seen, served), [pair for part in growing if part.lost for pair in part.pairs]
+    ).astype(int)
     claims = np.array(
         [
             _scouting_claim(estimate, room),
@@ -166,7 +171,7 @@ def _spend(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> Non
         ]
     )
     scouting, slice_rows, survey_rows = max(size - len(draft), 0) * claims / claims.sum()
-    slicing.refine(draft, estimate, slice_rows)
+    slicing.refine(draft, estimate, growing, slice_rows)
     screening.scout(draft, estimate, scouting)
     _survey(
         draft, estimate, np.union1d(alone, crowded) if len(alone) + len(crowded) else seen, survey_rows, room
@@ -189,7 +194,7 @@ def _survey(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: in
     for chosen, share in survey.heats(estimate, pairs):
         cost = survey.cost(draft, estimate, chosen)
         count = max(
-            draft.affordable((rows - refining) * share, cost), int(not estimate.means.count[chosen].all())
+            draft.affordable((rows - refining) * share, cost), int(not estimate.means.number[chosen].all())
         )
         survey.uniform(
             draft, estimate, chosen, min(count, max(room - len(draft), 0) // cost), even=chosen is pairs
@@ -199,12 +204,17 @@ def _survey(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: in
 def _spend_noisy(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
     roles = draft.evidence.rows.role
     # The first verdict is worth more than any score; later ones share the budget with the ranking.
-    limit = (_VERDICT_SHARE if estimate.confirmed.any() else 3 * _VERDICT_SHARE) * (len(roles) + size)
+    limit = (_VERDICT_SHARE if estimate.confirmed.any() else 0.4) * (len(roles) + size) + 150
     confirming.confirm(draft, estimate, min(limit - (roles == Role.VERDICT).sum(), size / 2))
-    noisy.probe_steps(draft, estimate, size / 3)
-    rows, seen = max(size - len(draft), size / 4), np.flatnonzero(estimate.seen)
     widest = estimate.wanted_step.size == noisy.widest(estimate)
-    broad = _broadly(draft, estimate, rows * (0.9 if widest and len(seen) else 0.5 if widest else 0.15), room)
+    # A proven pair that the widest step cannot see is local, and finding its step comes first.
+    misplaced = widest and (estimate.confirmed & (estimate.significance < 3)).any()
+    before = len(draft)
+    noisy.probe_steps(draft, estimate, size * (1.5 if misplaced else 0.4), depth=1 + int(misplaced))
+    misplaced = misplaced and len(draft) > before
+    rows, seen = max(size - len(draft), size / 4), np.flatnonzero(estimate.seen)
+    share = 0.15 if misplaced or not widest else 0.94 if (estimate.significance > 3).any() else 0.4
+    broad = _broadly(draft, estimate, rows * share, room)
     scouting = (
         (rows - broad) * (0.3 if len(seen) and not (widest and broad) else 1) * (not estimate.seen.all())
     )

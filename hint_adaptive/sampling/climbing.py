@@ -16,6 +16,7 @@ _FAINT = 0.01
 _STRIDE = 0.05
 _LONGEST_JUMP = 0.35
 _MOST_JUMPS = 3
+_STEEP = 5
 _SHARE = 0.2
 
 
@@ -47,7 +48,9 @@ def _foot(estimate: Adaptive, part: Slice, climbs: Ints) -> int | None:
     witnesses = estimate.witnesses[pairs]
     faint = np.abs(d.derivative(witnesses)) / 4 < _FAINT * d.character.spread
     if len(climbs):
-        faint &= pairs == d.quads.pair[climbs[-1]]
+        # What barely grew on the last move is weak everywhere, and no fringe.
+        grew = np.abs(d.value[witnesses]) > _STEEP * abs(d.value[d.quads.parent[climbs[-2]]])
+        faint &= (pairs == d.quads.pair[climbs[-1]]) & grew
     else:
         faint &= ~np.isin(d.space.pairs[pairs], d.space.pairs[pairs[~faint]]).all(axis=1)
     faint &= ~np.isin(witnesses, d.quads.parent[climbs])

@@ -19,7 +19,7 @@ def confirm(draft: Draft, estimate: Adaptive, rows: float) -> None:
     pairs = np.setdiff1d(np.flatnonzero(estimate.seen & ~estimate.confirmed), draft.pairs(Role.VERDICT))
     if rows <= 0 or not len(pairs):
         return
-    strength = estimate.significance if d.noisy else estimate.scores.magnitude
+    strength = estimate.significance if d.noisy else estimate.squares + estimate.scores.magnitude**2
     for pair in pairs[np.argsort(-strength[pairs], kind="stable")].tolist():
         if len(draft) >= end:
             break
@@ -50,25 +50,25 @@ def _advance_case(draft: Draft, estimate: Adaptive, case: verdicts.Case) -> None
             )
     if case.substantial and case.two_steps:
         return
-    tries = len(case.followups) - len(case.echoes)
-    if (tries and pair in estimate.fits and not len(estimate.fits[pair].checks)) or tries >= len(
-        _STEPS_AT_PEAK
-    ) + verdicts.CHECKS:
+    tried = d.step[case.followups[d.quads.parent[case.followups] < 0]]
+    unchecked = pair in estimate.fits and not len(estimate.fits[pair].checks)
+    if (len(tried) and unchecked) or verdicts.CHECK_STEPS[0] in tried:
         return
-    if tries < len(_STEPS_AT_PEAK):
-        # First the smallest step at which this H would be substantial.
-        enough = np.sqrt(
-            4 * verdicts.LARGE * d.character.spread / abs(d.derivative(estimate.peaks[[pair]])[0])
-        )
-        steps_to_try = sorted(_STEPS_AT_PEAK, key=lambda step: (step < enough, abs(step - enough)))
-        step = next(
-            step for step in steps_to_try[tries:] + steps_to_try if step != d.step[estimate.peaks[pair]]
-        )
-        cores = draft.cores(*space.stencils_at(d.centres(estimate.peaks[[pair]]), step, pair), step)
+    # The smallest step at which the strongest H so far would be substantial comes first.
+    peak = estimate.peaks[[pair]]
+    enough = np.sqrt(4 * verdicts.LARGE * d.character.spread / abs(d.derivative(peak)[0]))
+    untried = [step for step in _STEPS_AT_PEAK if step not in tried and step != d.step[peak[0]]]
+    if untried and (enough < 2 or not case.two_steps):
+        centres, sizes = d.centres(peak), [min(untried, key=lambda step: (step < enough, abs(step - enough)))]
     else:
-        step, draws = verdicts.CHECK_STEP, draft.rng.random((verdicts.CHECKS, space.size))
-        cores = draft.turned_cores(*space.stencils(draws, step), step)
-    draft.stencils(cores, np.array([pair]), Role.VERDICT)
+        margin = verdicts.CHECK_STEPS[0] / 2
+        centres, sizes = (
+            draft.rng.uniform(margin, 1 - margin, (verdicts.CHECKS, space.size)),
+            [*verdicts.CHECK_STEPS],
+        )
+    for step in sizes:
+        cores = draft.cores(*space.stencils_at(centres, step, pair), step)
+        draft.stencils(cores, np.array([pair]), Role.VERDICT)
 
 
 def _echo(draft: Draft, d: Differences, quad: int) -> None:

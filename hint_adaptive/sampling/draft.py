@@ -41,7 +41,7 @@ class Draft:
     def pairs(self, role: Role) -> Ints:
         """The pairs that have a stencil of this role in the draft."""
         quads = self.round().quads
-        return quads.pair[quads.role == role]
+        return quads.pair[np.flatnonzero(quads.role == role)]
 
     def _add(self, table: int, count: int, columns: Sequence[ArrayLike]) -> Ints:
         start = self._starts[table] + len(self._tables[table][0].array)
@@ -94,7 +94,8 @@ class Draft:
             self._remembered |= unread
             for row in np.flatnonzero(np.isin(old.core, list(unread))).tolist():
                 self._known.setdefault((int(old.core[row]), int(old.seed[row]), old.mask[row].tobytes()), row)
-        rows, fresh, start = [], [], self._starts[1] + len(self)
+        fresh: list[int] = []
+        rows, start = [], self._starts[1] + len(self)
         for k, key in enumerate(zip(cores.tolist(), seeds.tolist(), map(bytes, packed), strict=True)):
             if key not in self._known:
                 self._known[key] = start + len(fresh)

@@ -33,14 +33,16 @@ def measure_noise(draft: Draft, estimate: Adaptive) -> bool:
     return True
 
 
-def probe_steps(draft: Draft, estimate: Adaptive, rows: float) -> None:
-    """Tries the confirmed pairs at the next smaller step."""
+def probe_steps(draft: Draft, estimate: Adaptive, rows: float, depth: int) -> None:
+    """Tries the strongest confirmed pairs at the next `depth` smaller steps."""
     d, pairs = estimate.differences, np.flatnonzero(estimate.confirmed)
     if estimate.study.step != "auto" or not len(pairs):
         return
     place = steps.LADDER.index(estimate.wanted_step.size)
-    pairs = pairs[np.argsort(-estimate.scores.magnitude[pairs])[:3]]
-    for step in steps.LADDER[max(place - 1, 0) : place]:
+    largest = np.abs(d.value[d.strongest(d.known, np.abs(d.value))[pairs]])
+    leaders = np.argsort(-largest)[:3]
+    pairs = np.sort(pairs[leaders[largest[leaders] > largest.max() / 2]])
+    for step in steps.LADDER[max(place - depth, 0) : place]:
         drawn = len(np.unique(d.core[(d.quads.role == Role.PROBE) & (d.step == step)]))
         wanted = _PROBES_PER_STEP * np.log10(len(d.values) / 100 + 10) - drawn
         count = min(draft.affordable(rows, survey.cost(draft, estimate, pairs)), int(wanted))
@@ -48,7 +50,7 @@ def probe_steps(draft: Draft, estimate: Adaptive, rows: float) -> None:
             cores = draft.turned_cores(
                 *draft.space.stencils(draft.draws(count, Role.PROBE, drawn), step), step
             )
-            survey.measure(draft, estimate, cores, pairs, Role.PROBE, 0)
+            survey.measure(draft, estimate, cores, pairs, Role.PROBE, 1)
 
 
 def seeds_cancel_noise(estimate: Adaptive) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from hint_adaptive.analysis.character import LINE_POINTS
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.records import Bools, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.spec import FINEST_STEP
 
@@ -33,13 +33,6 @@ def seek_foothold(draft: Draft, role: Role) -> None:
         draws = draft.rng.random((min(len(evidence.pending) + 1, 12), draft.space.size))
         cores = draft.cores(*draft.space.stencils(draws, step), step)
         draft.rows(cores, np.zeros(draws.shape, bool), draft.seeds(cores), role)
-
-
-def anchor(d: Differences) -> Floats:
-    """Where slices hold the parameters outside them: the first pilot point that works, near the centre."""
-    rows = np.flatnonzero(working(d.evidence))
-    tested = rows[d.evidence.rows.role[rows] == Role.PILOT]
-    return np.asarray(d.evidence.points((tested if len(tested) else rows)[:1])[0])
 
 
 def start(draft: Draft) -> bool:

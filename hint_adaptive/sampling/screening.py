@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, coverage, slices
+from hint_adaptive.evidence import Evidence
 from hint_adaptive.records import Bools, Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 
@@ -61,26 +62,28 @@ def _complete_if_dense(draft: Draft, estimate: Adaptive, room: int) -> bool:
     return True
 
 
+def awaited(evidence: Evidence) -> bool:
+    """Whether group tests are out whose answers decide the next ones."""
+    return bool(np.isin(evidence.rows.role[evidence.pending], (Role.SCREEN, Role.SPLIT, Role.LINK)).any())
+
+
 def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
-    """Halves the group tests that no known pair explains. Returns whether any search is under way."""
+    """Halves the group tests that no known pair explains. Returns whether there were any."""
     d, adjacent = estimate.differences, estimate.adjacent
     if _complete_if_dense(draft, estimate, room):
-        return True
-    waiting = d.pending & np.isin(d.quads.role, (Role.SCREEN, Role.SPLIT, Role.LINK))
-    if (waiting & (d.quads.role == Role.SCREEN)).any():
         return True
     open_ = d.clear & (d.quads.pair < 0) & (d.quads.role != Role.NESTED) & (d.quads.role != Role.PROBE)
     open_[d.quads.parent[(d.quads.role == Role.SPLIT)]] = False
     open_[[parent for parent in draft.round().quads.parent if parent >= 0]] = False
     quads = np.flatnonzero(open_)[-_MOST_OPEN:]
-    quads = quads[np.argsort(-np.abs(d.value[quads]), kind="stable")]
+    # Those of the first core never overlap, so they go first; then the strongest.
+    quads = quads[np.lexsort((-np.abs(d.value[quads]), d.quads.weight[quads] == 0))]
     start, first, second = d.evidence.sides(quads)
     unexplained = ~((first @ adjacent) & second).any(axis=1)
     # Two searches over the same pairs would mostly find the same one, so the weaker waits.
     claimed = np.zeros_like(adjacent)
-    for one, other in zip(*d.evidence.sides(np.flatnonzero(waiting))[1:], strict=True):
-        claimed[np.ix_(one, other)] = claimed[np.ix_(other, one)] = True
-    parents, children = [], []
+    parents: list[int] = []
+    children: list[tuple[Bools, Bools, Bools]] = []
     for k in np.flatnonzero(unexplained):
         large, small = (first[k], second[k]) if first[k].sum() >= second[k].sum() else (second[k], first[k])
         if len(children) < size and not claimed[np.ix_(large, small)].any():
@@ -89,7 +92,7 @@ def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
             children += [(start[k], half, small), (start[k] ^ half, large ^ half, small)]
             parents += [quads[k]] * 2
     _follow(draft, estimate, np.array(parents, int), children, Role.SPLIT)
-    return _link(draft, estimate, claimed) or bool(children) or bool(waiting.any())
+    return _link(draft, estimate, claimed) or bool(children)
 
 
 def _half(side: Bools, other: Bools, adjacent: Bools) -> Bools:
@@ -148,6 +151,21 @@ def _cut(rng: np.random.Generator, adjacent: Bools, want: Floats) -> Bools:
     return sides
 
 
+def _keep_to_working(draft: Draft, estimate: Adaptive, scouts: Bools, base: Floats, far: Floats) -> None:
+    """Where an output exists only in part of the box, moves some scouts to span two points that had a value."""
+    d = estimate.differences
+    done = scouts & ~d.pending
+    rows = np.unique(d.quads.rows[done])
+    rows = rows[np.isfinite(d.values[rows])]
+    if done.sum() < 6 or len(rows) < 2 or d.known[done].mean() > 0.6:
+        return
+    moved = np.flatnonzero(draft.rng.random(len(base)) < 0.7)
+    ends = d.evidence.points(draft.rng.choice(rows, 2 * len(moved))).reshape(2, len(moved), base.shape[1])
+    base[moved], other = 1 - np.abs(1 - np.abs(ends + draft.rng.normal(0, 0.03, ends.shape)))
+    close = np.abs(other - base[moved]) < 0.02
+    far[moved] = np.where(close, base[moved] + np.copysign(0.02, 0.5 - base[moved]), other)
+
+
 def scout(draft: Draft, estimate: Adaptive, rows: float) -> None:
     """Wide group tests at uniform places, across the least tested of the pairs not yet seen to interact."""
     d, space = estimate.differences, estimate.space
@@ -169,6 +187,7 @@ def scout(draft: Draft, estimate: Adaptive, rows: float) -> None:
     draws = draft.draws(count, Role.SCOUT, scouts.sum())
     # A fixed distance between the corners would be blind to anything with that period.
     far = (draws + draft.rng.uniform(0.3, 0.7, draws.shape)) % 1
+    _keep_to_working(draft, estimate, latest, draws, far)
     lower, upper = space.stencils(draws, SCOUT_STEP)
     turned = space.discrete & (draft.rng.random(draws.shape) < 0.5)
     base = np.where(space.discrete, np.where(turned, upper, lower), draws)

@@ -6,8 +6,7 @@ from scipy.spatial import KDTree
 from hint_adaptive.analysis import Adaptive
 from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.analysis.slices import Slice
-from hint_adaptive.records import Floats, Role
-from hint_adaptive.sampling import pilot
+from hint_adaptive.records import Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.sampling.straddle import interest
 
@@ -20,15 +19,15 @@ _SURPRISE = 1.6
 """A fit whose peak is this far above any real stencil is checked."""
 
 
-def has_room(part: Slice) -> bool:
-    """False once it is full, or mostly fails, or has run out of distinct points."""
+def can_grow(part: Slice, room: int) -> bool:
+    """False once it is full, mostly fails or has no distinct point left, or if the budget cannot pay for a fit."""
     failing = len(part.values) > 24 and part.failed.mean() > 0.8
-    return len(part.own) < min(part.capacity, part.distinct) and not failing
+    return len(part.own) < min(part.capacity, part.distinct) and not failing and 2 * part.missing < room
 
 
 def add_points(draft: Draft, part: Slice, points: Floats, role: Role) -> None:
     if len(points):
-        anchor = np.tile(pilot.anchor(part.differences), (len(points), 1))
+        anchor = np.tile(part.differences.anchor, (len(points), 1))
         cores = draft.cores(anchor, np.where(part.mask, part.embed(points), anchor), 0)
         draft.rows(cores, np.tile(part.mask, (len(points), 1)), draft.seeds(cores), role)
 
@@ -43,9 +42,8 @@ def need(estimate: Adaptive, part: Slice) -> float:
     )
 
 
-def refine(draft: Draft, estimate: Adaptive, rows: float) -> None:
+def refine(draft: Draft, estimate: Adaptive, parts: list[Slice], rows: float) -> None:
     """Shares the rows among the slices, in lots that are worth a new fit."""
-    parts = [part for part in estimate.slices if has_room(part)]
     needs = np.array([need(estimate, part) for part in parts])
     held = np.array([len(part.own) for part in parts], float)
     lots = np.zeros(len(parts), int)
@@ -84,11 +82,13 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
 
     known = part.points[part.fitted]
     tree = KDTree(known * part.scales)
-    gaps = tree.query(known * part.scales, [2])[0]
+    gaps = np.asarray(tree.query(known * part.scales, [2])[0])
     near = rng.integers(len(known), size=_CANDIDATES[1])
     moves = rng.standard_normal((len(near), size)) * gaps[near] / part.scales * 1.3 / np.sqrt(size)
     candidates = np.vstack([uniform, part.snap(1 - np.abs(1 - np.abs(known[near] + moves)))])
-    neighbours = tree.query(candidates * part.scales, list(range(1, min(size + 2, len(known)))))[1]
+    neighbours = np.asarray(
+        tree.query(candidates * part.scales, list(range(1, min(size + 2, len(known)))))[1]
+    )
     misfit = (np.abs(part.fit.misfit) / np.maximum(gaps[:, 0], 0.01))[neighbours].mean(axis=1)
     wanted = _wanted(estimate, part, candidates, known, neighbours) * part.works(candidates)
     wanted *= (misfit / (np.quantile(misfit, 0.9) + 1e-300) + 0.05) ** 0.3
@@ -96,7 +96,7 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
     add_points(draft, part, chosen, Role.SLICE)
 
 
-def _wanted(estimate: Adaptive, part: Slice, candidates: Floats, known: Floats, neighbours: Floats) -> Floats:
+def _wanted(estimate: Adaptive, part: Slice, candidates: Floats, known: Floats, neighbours: Ints) -> Floats:
     """The interest of the most interesting pair, by the fit's |H| at and around each candidate."""
     order = np.zeros((len(part.axes),) * 2, int)
     order[np.triu_indices(len(part.axes), 1)] = np.arange(len(part.axes) * (len(part.axes) - 1) // 2)
@@ -112,7 +112,7 @@ def _wanted(estimate: Adaptive, part: Slice, candidates: Floats, known: Floats, 
 def _spread(candidates: Floats, wanted: Floats, taken: Floats, scales: Floats, count: int) -> Floats:
     """Greedily, the candidates that are most wanted and farthest from any point."""
     scaled = candidates * scales
-    room = KDTree(taken * scales).query(scaled)[0] ** 2 if len(taken) else np.ones(len(scaled))
+    room = np.square(KDTree(taken * scales).query(scaled)[0]) if len(taken) else np.ones(len(scaled))
     chosen = []
     for _ in range(count):
         best = int((wanted * room * (room > _CLOSEST**2)).argmax())
@@ -141,7 +141,7 @@ def check_peaks(draft: Draft, estimate: Adaptive, rows: float) -> None:
         missed = len(fit.checks) and fit.shown < 0.1 * fit.claimed
         if not len(fit.checks) or fit.claimed > _SURPRISE * fit.shown or len(fit.checks) < allowed - 5:
             width = max(step, _SECOND_CHECK_STEP) if missed else step
-            centre = np.where(fit.slice.mask, fit.slice.embed(_summit(draft, fit, width)), pilot.anchor(d))
+            centre = np.where(fit.slice.mask, fit.slice.embed(_summit(draft, fit, width)), d.anchor)
             cores = draft.cores(*draft.space.stencils_at(centre, width, fit.pair), width)
             draft.stencils(cores, np.array([fit.pair]), Role.PEAK)
 

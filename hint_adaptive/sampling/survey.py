@@ -47,7 +47,7 @@ def uniform(
 def heats(estimate: Adaptive, pairs: Ints) -> list[tuple[Ints, float]]:
     """Sets of pairs and their shares of the survey: once there is enough to tell, most goes to likely leaders."""
     means = estimate.means
-    if len(pairs) <= 1.5 * _HEATS[0][0] or np.median(means.count[pairs]) < 2.5:
+    if len(pairs) <= 1.5 * _HEATS[0][0] or np.median(means.number[pairs]) < 2.5:
         return [(pairs, 1.0)]
     hopeful = pairs[np.argsort(-(estimate.pooled + means.magnitude_error)[pairs], kind="stable")]
     # Where |H| is even, every pair is soon known well, and the lesser ones deserve their turn.
@@ -60,9 +60,12 @@ def heats(estimate: Adaptive, pairs: Ints) -> list[tuple[Ints, float]]:
 def hottest(draft: Draft, estimate: Adaptive, pairs: Ints) -> list[int]:
     """A few pairs whose maps come near the threshold, the stronger ones more often."""
     near = estimate.study.threshold / 2
-    drawable = (estimate.means.count[pairs] >= _CORES_FOR_A_MAP) | np.isin(pairs, list(estimate.fitted))
+    drawable = (estimate.means.number[pairs] >= _CORES_FOR_A_MAP) | np.isin(
+        pairs, [pair for pair, fit in estimate.fitted.items() if not fit.slice.lost]
+    )
     pairs = pairs[
-        (estimate.ceilings[pairs] > near * estimate.sd) & (drawable | (len(pairs) <= _REFINED_PAIRS))
+        (estimate.ceilings[pairs] > near * estimate.sd)
+        & (drawable | (len(pairs) <= _REFINED_PAIRS) & (estimate.means.number[pairs] >= 10))
     ]
     pairs = pairs[
         np.argsort(-estimate.scores.magnitude[pairs] * draft.rng.exponential(size=len(pairs)) ** 0.5)

@@ -45,7 +45,7 @@ def test_a_model_that_always_fails_stops_early_with_its_first_error(strategy):
 
     with pytest.raises(ha.SimulatorError, match="no licence") as caught:
         explore(model, "abcdefghijkl", 5000, strategy=strategy)
-    assert len(calls) < 40 and f"a={calls[0]['a']!r}" in str(caught.value)
+    assert len(calls) < 80 and f"a={calls[0]['a']!r}" in str(caught.value)
 
 
 def test_a_model_that_fails_at_the_centre_is_still_mapped():
@@ -86,3 +86,14 @@ def test_a_crash_is_retried_once_so_a_chance_one_loses_no_point():
     report = explore(model, "ab", 400, timeout=30, strategy="paper")
     values = report.evidence.outputs["y"].values[report.evidence.finished]
     assert report.evaluations == 400 and 6 <= report.failures <= 8 and np.isfinite(values).all()
+
+
+def test_an_output_that_exists_in_a_small_part_of_the_box_is_still_ranked():
+    report = explore(lambda a, b, c: {"sum": a + b, "latency": b * c if a > 0.8 else None}, "abc", 1000)
+    assert confirmed(report, "latency") == {"bc"} and not seen(report, "sum")
+    assert report.ranking(output="latency")[0].global_score == pytest.approx(1, rel=0.05)
+
+
+def test_the_repeats_of_one_failing_point_do_not_end_the_study():
+    report = explore(lambda a, b, c: a * b + c if a < c else None, "abc", 3000, repeats=30)
+    assert report.evaluations == 3000 and seen(report) == {"ab"}

@@ -107,3 +107,8 @@ def test_bad_input_is_refused_by_name_before_any_evaluation(space, options, word
     with pytest.raises(ha.HintError, match=words):
         explore(lambda a, k: calls.append(a), {"a": (0, 1)} | space, **{"budget": 50} | options)
     assert not calls
+
+
+def test_whole_outputs_of_whole_parameters_are_exact():
+    report = explore(lambda a, b, c: a * b + 1000 * c, dict.fromkeys("abc", ha.Integer(0, 3)), 300)
+    assert confirmed(report) == {"ab"} and report.ranking()[0].global_score == pytest.approx(9, rel=0.02)

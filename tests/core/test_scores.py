@@ -7,6 +7,7 @@ from scipy import ndimage
 import hint_adaptive as ha
 from benchmarks import problems
 from hint_adaptive.analysis import windows
+from hint_adaptive.workers.inline import InlineRunner
 from tests.core.tools import bump, confirmed, explore, holds, points, seen
 
 
@@ -159,3 +160,10 @@ def test_the_local_score_is_the_largest_passing_window(seed, threshold):
     assert windows.local_score(windows.activations(magnitude, threshold), threshold) == max(
         passing, default=0
     )
+
+
+def test_planning_while_runs_are_out_costs_no_accuracy(monkeypatch):
+    monkeypatch.setattr(InlineRunner, "width", 2)  # as on two workers, where rounds overlap
+    sparse, bumps = problems.gaussians(100, 20, 1), problems.bumps(2, 5, compact=True)
+    assert sparse.judge(sparse.explore(1000, 0)) == pytest.approx(1)
+    assert bumps.judge(bumps.explore(400, 0)) > 0.95

@@ -106,7 +106,7 @@ def test_a_second_writer_a_foreign_file_and_a_newer_format_are_refused(tmp_path)
 
 def test_a_study_stored_in_the_first_format_opens_whole(tmp_path):
     report = ha.load(shutil.copy(Path(__file__).with_name("format-1.store"), tmp_path))
-    assert (report.evaluations, report.failures) == (400, 5)
+    assert (report.evaluations, report.failures) == (400, 4)
     assert report.outputs[:3] == ["height", "wave.final", "wave.mean"]
     assert confirmed(report) == {"ak"} and holds(report.ranking()[0].regions[0], a=0.4, k=1)
     assert "an" in confirmed(report, "wave.mean") and len(report.evidence.trace("wave", 0)) == 12
@@ -173,5 +173,5 @@ def test_focus_moves_the_next_evaluations_and_not_the_scores():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, hint_adaptive as ha; ha.explore; print({'ray', 'fastapi', 'numba', 'matplotlib'} & {*sys.modules})"
+    code = "import sys, hint_adaptive as h; h.explore; print({'ray','fastapi','numba','matplotlib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

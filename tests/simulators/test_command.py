@@ -23,7 +23,7 @@ FAMILY = f"""
 sleep 300 & echo $! >> "$PIDS"
 {sys.executable} -S -c 'import subprocess as s; print(s.Popen(["sleep", "300"], start_new_session=True).pid)' >> "$PIDS"
 echo $$ >> "$PIDS"; pwd > "$PIDS.folder"
-"""  # noqa: E501
+"""
 
 
 def driver(folder, body, name="driver.sh", **keys):
