@@ -65,8 +65,13 @@ class Case:
         largest = np.abs(d.value[self.clear]).max(initial=0)
         if largest > LARGE * d.character.spread:
             return True
-        checks = np.array([self.followups[d.step[self.followups] == step] for step in CHECK_STEPS])
-        wide, narrow = checks[:, d.known[checks].all(axis=0)]
+        # Each narrow check follows its wide twin by one set of checks.
+        narrow = self.followups[d.step[self.followups] == CHECK_STEPS[1]]
+        narrow = narrow[np.isin(narrow - CHECKS, self.followups[d.step[self.followups] == CHECK_STEPS[0]])][
+            :CHECKS
+        ]
+        narrow = narrow[d.known[narrow] & d.known[narrow - CHECKS]]
+        wide = narrow - CHECKS
         if len(wide) < CHECKS - 1 or not largest:
             return False
         discord = np.abs(d.derivative(wide) - d.derivative(narrow)).sum()

@@ -7,13 +7,52 @@ import numpy as np
 from hint_adaptive.analysis import Adaptive, steps
 from hint_adaptive.analysis.differences import groups
 from hint_adaptive.records import Bools, Role
-from hint_adaptive.sampling import survey
+from hint_adaptive.sampling import confirming, screening, survey
 from hint_adaptive.sampling.draft import Draft
 
+_VERDICT_SHARE = 0.07
 _FIRST_PROBES = 8
 _PROBES_PER_STEP = 24
 _LARGEST_DESIGN = 64
 """In parameters. Beyond it a design has tens of thousands of rows."""
+
+
+def spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
+    roles = draft.evidence.rows.role
+    # The first verdict is worth more than any score; later ones share the budget with the ranking.
+    limit = (_VERDICT_SHARE if estimate.confirmed.any() else 0.4) * (len(roles) + size) + 150
+    confirming.confirm(draft, estimate, min(limit - (roles == Role.VERDICT).sum(), size / 2))
+    wide = estimate.wanted_step.size == widest(estimate)
+    # A proven pair that the widest step cannot see is local, and finding its step comes first.
+    misplaced = wide and bool((estimate.confirmed & (estimate.significance < 3)).any())
+    before = len(draft)
+    probe_steps(draft, estimate, size * (1.5 if misplaced else 0.4), depth=1 + int(misplaced))
+    misplaced = misplaced and len(draft) > before
+    rows, seen = max(size - len(draft), size / 4), np.flatnonzero(estimate.seen)
+    share = 0.15 if misplaced or not wide else 0.94 if (estimate.significance > 3).any() else 0.4
+    broad = _broadly(draft, estimate, rows * share, room)
+    scouting = (rows - broad) * (0.3 if len(seen) and not (wide and broad) else 1) * (not estimate.seen.all())
+    screening.scout(draft, estimate, scouting)
+    survey.spend(draft, estimate, seen, rows - broad - scouting, room)
+
+
+def _broadly(draft: Draft, estimate: Adaptive, rows: float, room: int) -> float:
+    """All the pairs at the widest step, for weak interactions. Returns the rows that this takes on average."""
+    pairs, left = np.arange(len(draft.space.pairs)), room - len(draft)
+    by_stencil = seeds_cancel_noise(estimate)
+    cost = survey.cost(draft, estimate, pairs) if by_stencil else design_cost(draft)
+    if cost > left:
+        return 0
+    roles = draft.evidence.rows.role
+    first = not np.isin(roles, (Role.FACTORIAL, Role.SURVEY)).any() and 3 * cost < len(roles) + room
+    count = min(max(draft.affordable(rows, cost), int(first)), int(left // cost))
+    if not by_stencil:
+        factorials(draft, estimate, count)
+    elif estimate.wanted_step.size == widest(estimate):
+        survey.spend(draft, estimate, pairs, rows, room)
+    else:
+        survey.uniform(draft, estimate, pairs, count, even=False, step=widest(estimate))
+    return rows
 
 
 def widest(estimate: Adaptive) -> float:

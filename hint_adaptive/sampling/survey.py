@@ -18,6 +18,27 @@ _REFINED_PAIRS = 4
 _WINDOW = 5
 
 
+def spend(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: int) -> None:
+    """Uniform cores for all the pairs, more for those that could lead, and refinement of the hottest."""
+    if not len(pairs) or rows <= 0:
+        return
+    hot = hottest(draft, estimate, pairs) if estimate.step == estimate.wanted_step else []
+    refining = rows * (0.6 if len(pairs) <= 10 else 0.2) * bool(hot)
+    for pair in hot:
+        refine(
+            draft,
+            estimate,
+            pair,
+            draft.affordable(refining / len(hot), cost(draft, estimate, pairs[:1])),
+        )
+    for chosen, share in heats(estimate, pairs):
+        price = cost(draft, estimate, chosen)
+        count = max(
+            draft.affordable((rows - refining) * share, price), int(not estimate.means.number[chosen].all())
+        )
+        uniform(draft, estimate, chosen, min(count, max(room - len(draft), 0) // price), even=chosen is pairs)
+
+
 def measure(
     draft: Draft, estimate: Estimate, cores: Ints, pairs: Ints, role: Role, weight: Floats | float
 ) -> None:

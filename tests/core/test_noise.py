@@ -29,6 +29,7 @@ def test_noise_that_is_a_function_of_the_point_confirms_nothing():
 
 def test_a_small_but_smooth_interaction_is_confirmed():
     assert confirmed(explore(lambda a, b, c: (a * b) ** 2 + 1e4 * c, "abc", 1000)) == {"ab"}
+    assert confirmed(explore(lambda a, b: (a * b) ** 2 + 1e4 * b, "ab", 600)) == {"ab"}
 
 
 def test_the_pilot_tells_a_seed_honoured_from_one_ignored_and_from_state():
