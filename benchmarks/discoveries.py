@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hint_adaptive import Report, api, inputs
+from hint_adaptive.findings import in_words
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ANSWERS = {
@@ -38,7 +39,7 @@ def ranks(report, pairs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(ANSWERS))
-    parser.add_argument("--budget", type=int, default=32_000)
+    parser.add_argument("--budget", type=int, default=16_000)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="Run the settings whose names contain this.")
     options = parser.parse_args()
@@ -57,6 +58,12 @@ def main():
                     np.less_equal(ranks(after(report, b), answer), [*answer.values()]).all() for b in budgets
                 ]
                 last.append((report.analysis().estimate.step.size, *ranks(report, answer)))
+            leader = report.interaction(*next(iter(answer)))
+            print(
+                f"  {leader.verdict}, local score {leader.local_score}:",
+                *(in_words(r.bounds) for r in leader.regions[:2]),
+                sep="\n  ",
+            )
             holds = np.minimum.accumulate(right[::-1])[::-1] >= 4
             needed = budgets[holds.argmax()] if holds.any() else f"over {options.budget}"
             print(
