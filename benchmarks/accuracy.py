@@ -141,7 +141,7 @@ def pairs(bench):
 
 def worst(bench):
     """Our lead over the paper strategy at equal budgets, in standard errors of the paired difference."""
-    counts = (10, 50, 500)
+    counts = (10, 50, 200)
     header("Problem", *(f"{count:,} stencils: ours, paper (lead)" for count in counts))
     names = [name + kind for name in ("waves", "jump", "all pairs", "onset") for kind in ("", ", global")]
     for name in [*names, "Compact bumps, m = 5"]:

@@ -13,6 +13,7 @@ ROUGH_STEP = 0.1
 NESTED_PROBES = (6, 12)
 """Cores probed at nested steps: at first, and if those disagree."""
 _MARGIN = 3
+_FAINT = 0.003
 
 
 class Step(NamedTuple):
@@ -69,6 +70,9 @@ def _agreeing(d: Differences, chosen: Step) -> Step:
         return chosen._replace(wanted_probes=NESTED_PROBES[0])
     if discord(fine, wide) < 0.1 and wide.any():
         return Step(chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}")
+    # The far fringe of a smooth feature is steep too, but it is faint.
+    if np.abs(wide).max() * ROUGH_STEP**2 < _FAINT * d.character.spread:
+        return chosen._replace(wanted_probes=NESTED_PROBES[1])
     # Averaging can only shrink H, so a wide step that sees more has met jumps that narrow stencils miss.
     if discord(fine, wider) < 0.15 and np.abs(fine).sum() >= 0.7 * np.abs(wide).sum():
         return Step(chosen.size, f"{chosen.reason} and agree with those at {LADDER[1]}", NESTED_PROBES[1])

@@ -7,7 +7,7 @@ of the real difference points straight at it.
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences
-from hint_adaptive.analysis.slices import SMALL, Slice
+from hint_adaptive.analysis.slices import Slice
 from hint_adaptive.records import Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 
@@ -15,6 +15,7 @@ _FAINT = 0.01
 """As a share of the output's spread, over half of each range."""
 _STRIDE = 0.05
 _LONGEST_JUMP = 0.35
+_MOST_AXES = 7
 _MOST_JUMPS = 3
 _STEEP = 5
 _SHARE = 0.2
@@ -33,7 +34,7 @@ def climb(draft: Draft, estimate: Adaptive) -> bool:
         elif len(own) and d.quads.parent[own[-1]] >= 0:
             _jump(draft, d, own[d.quads.parent[own] == d.quads.parent[own[-1]]])
         elif (
-            2 < len(axes) <= SMALL
+            2 < len(axes) <= _MOST_AXES
             and (d.quads.parent[own] < 0).sum() < _MOST_JUMPS
             and 4 * len(climbs) + len(draft) < _SHARE * len(d.values) + 40
             and (start := _foot(estimate, part, own)) is not None
