@@ -136,15 +136,16 @@ def pairs(bench):
         "Noisy Gaussians(10, 25)": 14_000,
     }
     for name, budget in budgets.items():
-        row(name, budget, *(bench.cell(name, method, budget) for method in methods))
+        # The last two take many minutes on thousands of pairs and rows.
+        run = methods[:2] if name == "Gaussians(100, 1000)" else methods
+        row(name, budget, *(bench.cell(name, m, budget) if m in run else "not run" for m in methods))
 
 
 def worst(bench):
     """Our lead over the paper strategy at equal budgets, in standard errors of the paired difference."""
     counts = (10, 50, 200)
     header("Problem", *(f"{count:,} stencils: ours, paper (lead)" for count in counts))
-    names = [name + kind for name in ("waves", "jump", "all pairs", "onset") for kind in ("", ", global")]
-    for name in [*names, "Compact bumps, m = 5"]:
+    for name in ("waves", "waves, global", "jump", "jump, global", "all pairs"):
         cells = []
         for count in counts:
             budget = count * PROBLEMS[name](0).stencil

@@ -29,6 +29,10 @@ def peak(s: Subject, lab: Laboratory | None, allowance: int) -> Strongest:
     stencils, errors, step = recorded.strongest_stencils(
         d, s.values, s.pair, s.box, s.estimate.step.size, s.floor
     )
+    too_wide = step > (s.box[1] - s.box[0])[s.axes].min() or (lab and allowance >= 8 and not s.noisy)
+    if step != s.estimate.step.size and too_wide:
+        # A wide stencil that is only centred in the region says little about its strongest point.
+        stencils, errors, step = stencils.take(np.arange(0)), errors[:0], s.estimate.step.size
     error = float(errors[0]) if s.noisy and len(errors) else None
     if lab and allowance >= 8:
         found = _climb(s, lab, stencils, step, allowance // 4)
