@@ -10,7 +10,7 @@ from hint_adaptive.analysis.confinement import confining
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.smoothing import cells
 from hint_adaptive.findings import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
-from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.records import Floats, Ints
 
 _LEADERS = 5
 _FIRM = 0.2
@@ -49,14 +49,14 @@ class Ranking:
         # Until it is confirmed, whatever a stochastic output shows may be noise.
         proven = estimate.confirmed & estimate.differences.noisy
         if by == "global":
-            return np.lexsort((-estimate.scores.magnitude, ~(proven | self._beyond_noise)))
+            magnitude = estimate.scores.magnitude
+            doubtful = estimate.differences.noisy & ~(proven | (estimate.scores.low > magnitude / 2))
+            capped = np.where(
+                doubtful, np.minimum(magnitude, magnitude[proven].min(initial=np.inf)), magnitude
+            )
+            return np.lexsort((-magnitude, doubtful, -capped))
         verdict = estimate.seen.astype(int) + estimate.confirmed
         return np.lexsort((-estimate.scores.magnitude, -verdict, -self.local_scores[:, 0], ~proven))
-
-    @property
-    def _beyond_noise(self) -> Bools:
-        scores = self.estimate.scores
-        return np.asarray(scores.low > scores.magnitude / 2) & self.estimate.differences.noisy
 
     @cached_property
     def interactions(self) -> list[Interaction]:

@@ -6,6 +6,7 @@ from hint_adaptive.analysis import Adaptive, Differences, steps, verdicts
 from hint_adaptive.records import Ints, Role
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.sampling.screening import SCOUT_STEP
 
 _HAIR = 1e-6
 _STEPS_AT_PEAK = (0.1, 0.7, 0.35)
@@ -19,7 +20,7 @@ def confirm(draft: Draft, estimate: Adaptive, rows: float) -> None:
     pairs = np.setdiff1d(np.flatnonzero(estimate.seen & ~estimate.confirmed), draft.pairs(Role.VERDICT))
     if rows <= 0 or not len(pairs):
         return
-    strength = estimate.significance if d.noisy else estimate.squares + estimate.scores.magnitude**2
+    strength = estimate.scores.high if d.noisy else estimate.squares + estimate.scores.magnitude**2
     for pair in pairs[np.argsort(-strength[pairs], kind="stable")].tolist():
         if len(draft) >= end:
             break
@@ -102,10 +103,11 @@ def _advance_trial(draft: Draft, estimate: Adaptive, case: verdicts.NoisyCase) -
             inward = (far - base) * moved * (1 - shrink) / 2
             core = draft.cores(base + inward, far - inward, case.proof.step * shrink)
             _repeat(draft, d, core, quad, range(2 * _FIRST_REPEATS))
-    elif (witness := estimate.witnesses[pair]) >= 0:
+    elif (witness := estimate.witnesses[pair]) >= 0 and (trials or d.step[witness] >= SCOUT_STEP):
         core = draft.cores(cores.base[d.core[[witness]]], cores.far[d.core[[witness]]], d.step[witness])
         _repeat(draft, d, core, witness, range(_FIRST_REPEATS), parent=witness)
-    elif len(trials) < estimate.significance[pair] - 2:
+    elif not trials or len(trials) < estimate.significance[pair] - 2:
+        # The widest step has the most signal, unless the interaction is local.
         step = steps.LADDER[-1]
         core = draft.turned_cores(*draft.space.stencils(draft.rng.random((1, draft.space.size)), step), step)
         for repeat in range(2 * _FIRST_REPEATS):

@@ -103,3 +103,12 @@ def test_fixed_repeats_average_each_point_over_new_seeds():
 
     report = explore(model, "ab", 120, repeats=5, strategy="paper")
     assert len(set(calls)) == 120 and len({call[:2] for call in calls}) == 24 and seen(report) == {"ab"}
+
+
+def test_a_pair_that_is_noisy_at_a_fixed_step_is_proven_at_a_wide_one():
+    def model(a, b, c, d, seed):
+        events = np.random.default_rng(seed).random((2, 60))
+        return (events[0] < a).sum() * (events[1] < b).sum() / 3600 + 1e-3 * c * d
+
+    best = explore(model, "abcd", 2000, step=0.02).ranking(by="global")[0]
+    assert (best.pair, best.verdict) == (("a", "b"), "confirmed")
