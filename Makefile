@@ -12,8 +12,13 @@ demo: $(VENV)/models.installed
 	$(BIN)/hint-adaptive run examples/nmda/study.toml --store build/nmda.hint
 	$(BIN)/hint-adaptive report build/nmda.hint --html build/nmda.html
 
+# These load native solvers (SBML, FMU, NEURON) into the test process, so they get processes of their own.
+NATIVE := tests/simulators tests/inputs
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
 test: $(VENV)/test.installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) $(NATIVE)
+	$(PYTEST) $(addprefix --ignore=,$(NATIVE))
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .

@@ -77,10 +77,14 @@ def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     expect(page.locator("h1")).to_contain_text("paused")
     expect_map(page, LEADER)
 
-    frame = page.locator("#map-layer").bounding_box()
-    page.mouse.move(frame["x"] + 0.605 * frame["width"], frame["y"] + 0.255 * frame["height"])
+    # The last update after a pause can still move the map, so wait for it and aim at the layer, not the screen.
+    layer, frame = page.locator("#map-layer"), None
+    while frame is None or frame != layer.bounding_box():
+        frame = layer.bounding_box()
+        page.wait_for_timeout(2000)
+    layer.hover(position={"x": 0.605 * frame["width"], "y": 0.255 * frame["height"]})
     page.mouse.down()
-    page.mouse.move(frame["x"] + 0.795 * frame["width"], frame["y"] + 0.495 * frame["height"], steps=3)
+    layer.hover(position={"x": 0.795 * frame["width"], "y": 0.495 * frame["height"]})
     page.mouse.up()
     expect(page.locator("#focus-note")).to_contain_text("<script> 0.6 to 0.8, =1+1 100 to 1000")
     before = server.client.status("steered").evaluations
