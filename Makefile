@@ -12,13 +12,8 @@ demo: $(VENV)/models.installed
 	$(BIN)/hint-adaptive run examples/nmda/study.toml --store build/nmda.hint
 	$(BIN)/hint-adaptive report build/nmda.hint --html build/nmda.html
 
-# These load native solvers (SBML, FMU, NEURON) into the test process, so they get processes of their own.
-NATIVE := tests/simulators tests/inputs
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
-
 test: $(VENV)/test.installed
-	$(PYTEST) $(NATIVE)
-	$(PYTEST) $(addprefix --ignore=,$(NATIVE))
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .

@@ -1,9 +1,9 @@
 """The `fmu` kind: a Functional Mock-up Unit, run by FMPy."""
 
-import contextlib
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,10 +19,8 @@ from hint_adaptive.simulators.external import (
     require,
     solver_isolation,
 )
+from hint_adaptive.simulators.fmu_instances import Log, load
 from hint_adaptive.simulators.supervisor import Supervisor
-
-_WARNING = 1
-"""FMI's status for a warning; those above it are errors."""
 
 
 class FmuBackend(TimeCourseBackend):
@@ -34,7 +32,7 @@ class FmuBackend(TimeCourseBackend):
 
     def outline(self) -> Outline:
         description = self._describe()
-        variables = [v for v in description.modelVariables if v.type != "String" and not v.dimensions]
+        variables = _numeric(description)
         keys: dict[str, Any] = {"outputs": [v.name for v in variables if v.causality == "output"]}
         if description.defaultExperiment and description.defaultExperiment.stopTime:
             keys["end_time"] = float(description.defaultExperiment.stopTime)
@@ -50,10 +48,11 @@ class FmuBackend(TimeCourseBackend):
     def build(self, parameters: Sequence[str]) -> Simulator:
         self.check_unchanged()
         fixed, description, owner = self._held(parameters), self._describe(), self.path.name
+        if self.seed_key in (*parameters, *fixed):
+            raise SimulatorError(f"{self.seed_key!r} gets each run's seed, so it cannot be varied or fixed")
         names = [*parameters, *fixed, *filter(None, [self.seed_key])]
         require(owner, "settable variable", names, _settable(description))
-        numeric = [v.name for v in description.modelVariables if v.type != "String" and not v.dimensions]
-        require(owner, "numeric variable", self.outputs, numeric)
+        require(owner, "numeric variable", self.outputs, [v.name for v in _numeric(description)])
         return _Unit(self, description, fixed)
 
     def _describe(self) -> Any:
@@ -71,6 +70,10 @@ class FmuBackend(TimeCourseBackend):
         return description
 
 
+def _numeric(description: Any) -> list[Any]:
+    return [v for v in description.modelVariables if v.type != "String" and not v.dimensions]
+
+
 def _settable(description: Any) -> list[str]:
     return [
         variable.name
@@ -80,28 +83,13 @@ def _settable(description: Any) -> list[str]:
     ]
 
 
-class _Log:
-    """FMPy sends the messages of all FMUs in a process to the callback that it was given last."""
-
-    complaint = ""
-    callbacks: Any = None
-    """Keeps that callback alive."""
-
-    @classmethod
-    def write(cls, *arguments: Any) -> None:
-        status, _, message = arguments[-3:]
-        if status > _WARNING and message:
-            cls.complaint = message.decode(errors="replace").strip()
-
-
 class _Unit(Simulator):
-    """Unpacks and loads the FMU once, and makes a fresh instance for each run."""
+    """Unpacks and loads the FMU once."""
 
     def __init__(self, backend: FmuBackend, description: Any, fixed: dict[str, Any]) -> None:
         self._fmpy = import_extra("fmpy", "fmu")
         self._backend, self._description, self._fixed = backend, description, fixed
         self._whole = {v.name for v in description.modelVariables if "Int" in v.type or "Enum" in v.type}
-        self._logging = False
         experiment = description.defaultExperiment
         self._start = float(experiment.startTime or 0) if experiment else 0.0
         if backend.end_time <= self._start:
@@ -119,23 +107,15 @@ class _Unit(Simulator):
             solver = Path(self._fmpy.__path__[0], "sundials", self._fmpy.platform_tuple)
             for library in sorted(solver.glob("sundials_*"), key=lambda path: "core" not in path.name):
                 ctypes.CDLL(str(library), flags)
-        self._scratch = Supervisor()
-        try:
-            self._folder = self._fmpy.extract(backend.path, self._scratch.folder / "fmu")
-            # FMPy leaves the process in the FMU's folder when a library fails to load.
-            with contextlib.chdir("."):
-                self._library = self._fmpy.instantiate_fmu(self._folder, description, logger=_Log.write)
-        except Exception as error:
-            self.close()
-            raise SimulatorError(f"{backend.path} cannot be started: {error} {_Log.complaint}") from None
-        # Unloading and reloading the library for every run is slow, and crashes some FMUs in the end.
-        self._library.freeLibrary = lambda: None
-        self._library.freeInstance()
-        if keyword := {"1.0": "functions", "2.0": "callbacks"}.get(description.fmiVersion):
-            _Log.callbacks = self._library.callbacks
-            self._logger = {keyword: self._library.callbacks}
-        else:
-            self._logger = {"logMessage": _Log.write}
+        Log.complaint = ""
+        with ExitStack() as held:
+            self._folder = held.enter_context(closing(Supervisor())).folder / "fmu"
+            try:
+                self._fmpy.extract(backend.path, self._folder)
+                self._instances = load(self._fmpy, self._folder, description, held)
+            except Exception as error:
+                raise SimulatorError(f"{backend.path} cannot be started: {error} {Log.complaint}") from None
+            self._held = held.pop_all()
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
         backend = self._backend
@@ -143,30 +123,26 @@ class _Unit(Simulator):
         for name in self._whole & values.keys():
             if values[name] != int(values[name]):
                 raise SimulatorError(f"{name!r} is an integer in the FMU; declare it with integer = true")
-        _Log.complaint = ""
-        self._library.instantiate(loggingOn=self._logging, **self._logger)
+        Log.complaint = ""
         try:
-            result = self._fmpy.simulate_fmu(
-                self._folder,
-                model_description=self._description,
-                fmu_instance=self._library,
-                start_time=self._start,
-                stop_time=backend.end_time,
-                output_interval=self._interval,
-                relative_tolerance=backend.tolerance,
-                record_events=False,
-                start_values=values,
-                output=list(backend.outputs),
-            )
+            with self._instances.fresh() as instance:
+                result = self._fmpy.simulate_fmu(
+                    str(self._folder),
+                    model_description=self._description,
+                    fmu_instance=instance,
+                    start_time=self._start,
+                    stop_time=backend.end_time,
+                    output_interval=self._interval,
+                    relative_tolerance=backend.tolerance,
+                    record_events=False,
+                    start_values=values,
+                    output=list(backend.outputs),
+                )
         except Exception as error:
-            if _Log.complaint or self._logging:
-                raise SimulatorError(f"{error} {_Log.complaint}".strip()) from None
-            result = None
-        finally:
-            self._library.freeInstance()
-        if result is None:
+            if Log.complaint or self._instances.logging:
+                raise SimulatorError(f"{error} {Log.complaint}".strip()) from None
             # Some FMUs give a cause only when they log, which is too slow to ask of those that never fail.
-            self._logging = True
+            self._instances.logging = True
             return self.run(point, seed)
         # An FMU may end its own run early; its trace then ends with the value at that time.
         times = self._times[: np.searchsorted(self._times, result["time"][-1] - 1e-6 * self._interval) + 1]
@@ -175,4 +151,4 @@ class _Unit(Simulator):
         }
 
     def close(self) -> None:
-        self._scratch.close()
+        self._held.close()

@@ -117,7 +117,7 @@ class SnapshotImporter(Loader):
         # For what no import statement names, such as compiled modules, where the disk is shared.
         sys.path.append(str(self._root))
         try:
-            with self._in_front():
+            with self.in_front():
                 module = importlib.import_module(_module_name(self._snapshot.entry))
             yield module
         finally:
@@ -160,11 +160,12 @@ class SnapshotImporter(Loader):
         in_place = module and module is sys.modules.get(name) and not hasattr(module, "__path__")
         if not level and (name.partition(".")[0] not in self._tops or (in_place and "." not in name)):
             return builtins.__import__(name, globals, locals, fromlist, level)
-        with self._in_front():
+        with self.in_front():
             return builtins.__import__(name, globals, locals, fromlist, level)
 
     @contextmanager
-    def _in_front(self) -> Iterator[None]:
+    def in_front(self) -> Iterator[None]:
+        """Meanwhile, any import of one of the snapshot's names gets the snapshot's module."""
         with _importing:
             if self._inside:
                 yield

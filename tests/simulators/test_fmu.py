@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,6 +35,64 @@ def test_a_failed_run_says_why_and_the_next_works(tank):
         assert simulator.run({"pressure": 4}, 1)["level"][-1] == 10
 
 
+def variant(tank, folder, old, new):
+    """The tank's FMU, with an edit to its model."""
+    with zipfile.ZipFile(tank / "Tank.fmu") as source, zipfile.ZipFile(folder / "Tank.fmu", "w") as edited:
+        for name in source.namelist():
+            edited.writestr(
+                name, source.read(name).replace(old, new) if name.endswith("/tank.py") else source.read(name)
+            )
+    return parse_backend(KEYS, folder)
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_failures_of_a_python_model_leave_the_interpreter_sound(tank, tmp_path, inherited):
+    shutil.copy(tank / "Tank.fmu", tmp_path)
+    if inherited:  # With no function of its own, nothing else keeps the module's namespace alive.
+        source = (tank / "tank.py").read_bytes()
+        variant(tank, tmp_path, source, b"import vessel\nclass Tank(vessel.Tank): pass\n")
+        with zipfile.ZipFile(tmp_path / "Tank.fmu", "a") as archive:
+            archive.writestr("resources/vessel.py", source)
+    code = f"""
+import contextlib, gc, sys
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators import as_backend
+path = list(sys.path)
+with contextlib.closing(as_backend({KEYS}).build(["pressure"])) as unit:
+    for _ in range(30):
+        with contextlib.suppress(SimulatorError):
+            unit.run({{"pressure": -1}}, 1)
+        assert unit.run({{"pressure": 4}}, 1)["level"][-1] == 10
+        gc.collect()
+gc.collect()
+assert sys.path == path and "tank" not in sys.modules
+"""
+    # This allocator overwrites what is freed, so that any later use of it crashes.
+    environment = os.environ | {"PYTHONMALLOC": "debug"}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
+
+
+def test_python_models_of_one_name_each_run_their_own_code(tank, tmp_path):
+    backends = parse_backend(KEYS, tank), variant(tank, tmp_path, b"**0.5", b"**2")
+    with (
+        closing(backends[0].build(["pressure"])) as first,
+        closing(backends[1].build(["pressure"])) as second,
+    ):
+        assert [unit.run({"pressure": 4}, 1)["level"][-1] for unit in (first, second)] == [10, 80]
+
+
+def test_ctrl_c_inside_a_python_model_is_no_failure_of_the_model(tank, tmp_path):
+    backend = variant(tank, tmp_path, b"raise ValueError", b"import signal; signal.raise_signal(2); print")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with closing(backend.build(["pressure"])) as simulator:
+            with pytest.raises(KeyboardInterrupt):
+                simulator.run({"pressure": -1}, 1)
+            assert simulator.run({"pressure": 4}, 1)["level"][-1] == 10
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def test_the_seed_can_go_to_a_variable(tank):
     with closing(parse_backend(KEYS | {"seed_key": "rain"}, tank).build(["pressure"])) as simulator:
         assert simulator.run({"pressure": 0}, 7)["level"][-1] == 70
@@ -56,6 +116,7 @@ def test_a_crash_leaves_no_folder(tank, tmp_path, monkeypatch):
     [
         ({}, ["presure"], "Did you mean 'pressure'"),
         ({"outputs": ["levels"]}, [], "Did you mean 'level'"),
+        ({"seed_key": "rain"}, ["rain"], "'rain' gets each run's seed"),
         ({"path": "tank.py"}, [], "cannot be read as an FMU"),
     ],
 )
