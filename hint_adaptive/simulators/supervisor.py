@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,11 @@ from hint_adaptive.errors import SimulatorError
 
 _SECRETS = ("RAY_AUTH_", "HINT_ADAPTIVE_")
 _TAIL_BYTES = 1500
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """What a model may see of an environment."""
+    return {name: value for name, value in environment.items() if not name.startswith(_SECRETS)}
 
 
 class Supervisor:
@@ -22,7 +28,7 @@ class Supervisor:
             [sys.executable, "-P", Path(__file__).with_name("supervisor_main.py"), self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={name: value for name, value in os.environ.items() if not name.startswith(_SECRETS)},
+            env=without_secrets(os.environ),
             start_new_session=True,
         )
         assert launcher.stdin and launcher.stdout

@@ -2,6 +2,8 @@
 
 Each line of its input is a program to run, and it answers with the exit code. At an empty line, or when
 its input ends because the worker died, it kills all its descendants and removes the folder.
+
+To start quickly it imports nothing of this package, so a worker's warden takes its process tools from here.
 """
 
 import ctypes
@@ -13,6 +15,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,20 +23,43 @@ from typing import Any, NoReturn
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _kill_descendants() -> None:
-    with suppress(ChildProcessError):
-        while True:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                import psutil  # Most runs leave nothing behind, and never pay for this.
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
-                killed = False
-                for process in psutil.Process().children(recursive=True):
-                    with suppress(psutil.Error):
-                        process.kill()
-                        killed = True
-                if not killed:
-                    return
-                os.waitpid(-1, 0)
+
+def adopt_orphans() -> None:
+    """Makes our descendants' orphans our children, even those that start a session of their own."""
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def reap(codes: dict[int, int]) -> bool:
+    """Notes the exit codes of the children that have ended, and returns whether any child is left."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def kill_descendants(group: int | None = None) -> dict[int, int]:
+    """Also kills a process group, which holds the orphans where we cannot adopt them. Returns exit codes."""
+    if group:
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+    codes: dict[int, int] = {}
+    killed = True
+    while reap(codes) and killed:
+        import psutil  # Most runs leave nothing behind, and never pay for this.
+
+        killed = False
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+                killed = True
+        time.sleep(0.002)
+    return codes
 
 
 def _run(arguments: list[str], folder: str, log: str, environment: dict[str, str]) -> int | str:
@@ -53,18 +79,14 @@ def _run(arguments: list[str], folder: str, log: str, environment: dict[str, str
     try:
         return program.wait()
     finally:
-        with suppress(OSError):
-            os.killpg(program.pid, signal.SIGKILL)
-        _kill_descendants()
+        kill_descendants(program.pid)
 
 
 def main() -> NoReturn:
     # Leave the worker's process tree, so that whoever kills that tree does not prevent the clean-up.
     if os.fork():
         os._exit(0)
-    if sys.platform == "linux":
-        # A program's orphans then become our children, even those that start a session of their own.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     requests: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
     main_thread = threading.get_ident()
 
@@ -87,7 +109,7 @@ def main() -> NoReturn:
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         try:
-            _kill_descendants()
+            kill_descendants()
         finally:
             shutil.rmtree(sys.argv[1], ignore_errors=True)
             os._exit(0)

@@ -4,7 +4,6 @@ The warden has its imports done and runs none of the model's code, so a new chil
 ends the child's whole process tree when asked to, when the child dies, and when its own owner does.
 """
 
-import ctypes
 import faulthandler
 import os
 import select
@@ -20,26 +19,24 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
-
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.snapshot import SCRATCH
+from hint_adaptive.simulators.supervisor import without_secrets
+from hint_adaptive.simulators.supervisor_main import adopt_orphans, kill_descendants, prctl, reap
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 from hint_adaptive.workers.inline import flush_output
 from hint_adaptive.workers.recipe import Recipe
 from hint_adaptive.workers.spool import Spool
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_PDEATHSIG = 1
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
-_PRIVATE = ("RAY_AUTH_", "HINT_ADAPTIVE_TOKEN", "HINT_ADAPTIVE_READ_TOKEN", "HINT_ADAPTIVE_RAY_FOLDER")
 
 
 def model_environment(environment: dict[str, str], threads: int) -> dict[str, str]:
     """Without our secrets, and with thread pools no larger than a worker's share of the machine."""
-    kept = {name: value for name, value in environment.items() if not name.startswith(_PRIVATE)}
     limits = [*(f"{library}_NUM_THREADS" for library in _THREAD_LIMITS), "VECLIB_MAXIMUM_THREADS"]
-    return kept | dict.fromkeys(limits, str(threads))
+    return without_secrets(environment) | dict.fromkeys(limits, str(threads))
 
 
 def main(control_descriptor: int, spool: int) -> None:
@@ -47,7 +44,7 @@ def main(control_descriptor: int, spool: int) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # A SIGTERM for all of a job's processes ends our owner too, and then there is cleaning up to do.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     os.set_inheritable(spool, False)
     del sys.argv[1:]
     with socket.socket(fileno=control_descriptor) as control, suppress(ConnectionError):
@@ -64,42 +61,19 @@ def main(control_descriptor: int, spool: int) -> None:
             control.sendall(status.to_bytes(4, signed=True))
 
 
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
-
-
 def _watch(child: int, control: socket.socket) -> int:
     """Waits for the child's end or the owner's word, ends every descendant, and returns the exit code."""
-    statuses: dict[int, int] = {}
-
-    def reap() -> bool:
-        try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == child:
-                    statuses[child] = os.waitstatus_to_exitcode(ended[1])
-        except ChildProcessError:
-            return False
-        return True
-
-    while not statuses and not select.select([control], [], [], 0.1)[0]:
-        reap()
-    # Orphans become our children, so even one in a session of its own is found.
-    while reap():
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.002)
-    with suppress(OSError):
-        os.killpg(child, signal.SIGKILL)
-    return statuses[child]
+    codes: dict[int, int] = {}
+    while child not in codes and not select.select([control], [], [], 0.1)[0]:
+        reap(codes)
+    return (kill_descendants(child) | codes).get(child, -signal.SIGKILL)
 
 
 def _be_child(descriptor: int, spool: Spool, scratch: str) -> NoReturn:
     try:
         os.setpgid(0, 0)
         os.set_inheritable(descriptor, False)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         faulthandler.enable(all_threads=False)
         with suppress(OSError):  # When memory runs out, the kernel should pick this process.
