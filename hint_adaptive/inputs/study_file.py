@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import Field
 
@@ -12,12 +12,13 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.parameters import parameters_for
 from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
 from hint_adaptive.simulators.base import Backend
+from hint_adaptive.simulators.exchange import Format
 from hint_adaptive.simulators.external import unknown
 from hint_adaptive.spec import Frozen, Parameter, Study, Whole, checked
 
 STORE_SUFFIX = ".hint"
 _RUN_SETTINGS = ("workers", "store", "progress")
-_WORDS = ("python", "command", "umbridge", "sbml", "fmu", "json", "dakota", "aprepro")
+_WORDS = (*simulators.BUILT_IN, *get_args(Format))
 """Values that are read in any letter case."""
 _TOP_LEVEL = (*Study.model_fields, *_RUN_SETTINGS, "simulator", "vectorized")
 
@@ -81,10 +82,10 @@ def _advice(text: str, error: str) -> str:
 
 
 def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
-    keys = _lower_case(document, "the study file", _TOP_LEVEL)
+    keys = _spelt(document, "the study file", _TOP_LEVEL)
     if not isinstance(keys.get("simulator"), dict):
         raise SpecError('a [simulator] table is needed, with a kind such as kind = "python"')
-    simulator = _lower_case(keys.pop("simulator"), "[simulator]")
+    simulator = _spelt(keys.pop("simulator"), "[simulator]")
     for key in ("kind", "format"):
         if isinstance(simulator.get(key), str) and simulator[key].lower() in _WORDS:
             simulator[key] = simulator[key].lower()
@@ -97,7 +98,7 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
         if vectorized is False:
             del simulator["vectorized"]
     known = simulators.backend_class(simulator.get("kind")).model_fields.keys() - {"sources", "digests"}
-    simulator = _lower_case(simulator, "[simulator]", sorted(known))
+    simulator = _spelt(simulator, "[simulator]", sorted(known))
     backend = simulators.parse_backend(simulator, path.parent)
 
     raw = keys.get("parameters")
@@ -127,7 +128,7 @@ def _parameter(name: str, entry: Any) -> Any:
                 f"parameter {name!r} takes low, high, log, integer or choices, not {', '.join(entry):.80}; "
                 "a name with a dot in it needs quotation marks"
             )
-        return _lower_case(entry, f"parameter {name!r}", Parameter.model_fields)
+        return _spelt(entry, f"parameter {name!r}", Parameter.model_fields)
     if not isinstance(entry, list):
         hint = "; a setting belongs at the top of the file" if name in _TOP_LEVEL else ""
         raise SpecError(f"parameter {name!r} needs [low, high], not {entry!r:.80}{hint}")
@@ -139,12 +140,14 @@ def _parameter(name: str, entry: Any) -> Any:
     return entry
 
 
-def _lower_case(table: dict[str, Any], where: str, known: Collection[str] | None = None) -> dict[str, Any]:
-    keys = {}
+def _spelt(table: dict[str, Any], where: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    """The table with its keys spelt as they are in `known`, or else in lower case."""
+    keys, spellings = {}, {name.lower(): name for name in known or ()}
     for key, value in table.items():
-        if key.lower() in keys:
-            raise SpecError(f"{where} gives {key.lower()!r} twice")
-        if known is not None and key.lower() not in known:
+        name = spellings.get(key.lower(), key.lower())
+        if name in keys:
+            raise SpecError(f"{where} gives {name!r} twice")
+        if known is not None and name not in known:
             raise SpecError(unknown(where, "key", key, known))
-        keys[key.lower()] = value
+        keys[name] = value
     return keys

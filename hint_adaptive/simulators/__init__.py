@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _GROUP = "hint_adaptive.simulators"
-_BUILT_IN = {
+BUILT_IN = {
     kind: EntryPoint(kind, f"{_GROUP}.{kind}:{kind.capitalize()}Backend", _GROUP)
     for kind in ("python", "command", "umbridge", "sbml", "fmu")
 }
@@ -39,10 +39,10 @@ def see_new_packages() -> None:
 
 def backend_class(kind: object) -> type[Backend]:
     """A built-in kind, or one that an installed package provides."""
-    kinds = _BUILT_IN
+    kinds = BUILT_IN
     if not isinstance(kind, str) or kind not in kinds:
         see_new_packages()
-        kinds = {entry.name: entry for entry in entry_points(group=_GROUP)} | _BUILT_IN
+        kinds = {entry.name: entry for entry in entry_points(group=_GROUP)} | BUILT_IN
     if not isinstance(kind, str) or kind not in kinds:
         raise SpecError(f"the simulator's kind must be one of {', '.join(sorted(kinds))}, not {kind!r:.80}")
     try:

@@ -1,6 +1,5 @@
 """What a kind of simulator provides."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from hint_adaptive.simulators.digest import file_digest
 from hint_adaptive.simulators.targets import Sources, Target, identify
 from hint_adaptive.spec import Frozen
 
@@ -56,10 +56,7 @@ class Backend(Frozen, ABC):
 
     def fingerprint(self) -> dict[str, str]:
         """What identifies the model, under labels that can name a difference. Moving a model keeps it."""
-        contents = {
-            f"the content of {path.name}": hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-            for path in self.files()
-        }
+        contents = {f"the content of {path.name}": file_digest(path) for path in self.files()}
         reference = (
             {} if self.reference is None else identify(self.reference, self.sources, "reference model")
         )

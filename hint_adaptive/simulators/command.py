@@ -18,7 +18,8 @@ from pydantic import Field, field_validator
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.external import CrashError, ExternalBackend, digest
+from hint_adaptive.simulators.digest import file_digest
+from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.supervisor import Supervisor
 
 MAX_RESULTS_BYTES = 256 * 2**20
@@ -84,13 +85,15 @@ class CommandBackend(ExternalBackend):
         files = self.files()
         if len({path.name for path in files}) < len(files):
             # Files of one name share a label, under which only the last would count.
-            labels["the content of the program's files"] = " ".join(map(digest, files))
+            labels["the content of the program's files"] = " ".join(map(file_digest, files))
         return labels
 
     def build(self, parameters: Sequence[str]) -> Simulator:
         fixed = self._held(parameters)
         if not shutil.which(self.command[0]):
             raise SimulatorError(f"the program {self.command[0]} is not on this worker's machine")
+        if self.format == "json" and "seed" in fixed:
+            raise SimulatorError("'seed' is set for each run, so it cannot be fixed; set the study's seed")
         names = [*parameters, *fixed, *self.outputs]
         if self.format != "json" and (spaced := [name for name in names if len(name.split()) > 1]):
             raise SimulatorError(f"Dakota's format cannot hold a name with a space, such as {spaced[0]!r}")

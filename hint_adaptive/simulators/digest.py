@@ -49,6 +49,11 @@ def digest(value: Any) -> str:
     return _hash(_Walk(first.functions, first.bound).text(value).encode(errors="backslashreplace"))
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
 def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import difflib
-import hashlib
 import importlib
 import json
 import os
@@ -17,6 +16,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators.base import Backend
+from hint_adaptive.simulators.digest import file_digest
 from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
 
 _LISTED = 30
@@ -84,11 +84,6 @@ class ModelChangedError(SimulatorError):
     ends_study = True
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
-
-
 class Outline(NamedTuple):
     """What a model says of itself, from which a first study file is written."""
 
@@ -126,14 +121,16 @@ class ExternalBackend(Backend):
         for name, expected in self.digests.items():
             if not Path(name).is_file():
                 raise ModelChangedError(f"{name} is not on this worker's machine, or has been removed")
-            if digest(Path(name)) != expected:
+            if file_digest(Path(name)) != expected:
                 raise ModelChangedError(
                     f"{name} has changed; restore it, or start anew with the edited model"
                 )
 
     def _pinned(self, paths: Iterable[Path]) -> Self:
         try:
-            return self.model_copy(update={"digests": self.digests or {str(p): digest(p) for p in paths}})
+            return self.model_copy(
+                update={"digests": self.digests or {str(p): file_digest(p) for p in paths}}
+            )
         except OSError as error:
             raise SpecError(f"cannot read {error.filename}: {error.strerror}") from None
 

@@ -1,5 +1,6 @@
 import pytest
 
+from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs import read_study
 from hint_adaptive.spec import Parameter
@@ -89,3 +90,11 @@ def test_a_mistake_is_named(read, old, new, message):
     with pytest.raises(SpecError, match=message) as caught:
         read(STUDY.replace(old, new))
     assert "wave.toml" in str(caught.value)
+
+
+def test_a_plugin_may_have_keys_with_capitals(read, monkeypatch):
+    class Binding(simulators.PythonBackend):
+        Kd: float
+
+    monkeypatch.setattr(simulators, "backend_class", lambda kind: Binding)
+    assert read(STUDY.replace("[simulator]", "[simulator]\nKd = 2")).backend.Kd == 2

@@ -136,6 +136,11 @@ def test_a_failure_says_why(tmp_path, body, message):
         run_once(driver(tmp_path, body, outputs=["y"]))
 
 
+def test_a_fixed_seed_is_refused_rather_than_overwritten(tmp_path):
+    with pytest.raises(SimulatorError, match="'seed' is set for each run"):
+        run_once(driver(tmp_path, 'echo 1 > "$2"', fixed={"seed": 3}))
+
+
 def test_a_crash_ends_the_whole_tree(tmp_path, family):
     with closing(driver(tmp_path, FAMILY + "kill -SEGV $$").build(["a", "n"])) as simulator:
         with pytest.raises(SimulatorError, match="signal 11"):
