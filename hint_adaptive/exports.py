@@ -1,13 +1,15 @@
 """Rankings and raw evaluations as tables: CSV text in chunks, or data frames."""
 
-import csv
-import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from hint_adaptive.evidence import Evidence
 from hint_adaptive.findings import Rankings, in_words
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _CHUNK_CELLS = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 _ROLES = np.array([role.name.lower() for role in sorted(Role)], object)
 
 
@@ -73,30 +76,33 @@ def evaluation_table(evidence: Evidence) -> Iterator[Columns]:
         yield columns
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(value, str):
-        return "'" + value if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
-    return repr(value) if value == value else ""
+    if not isinstance(value, str):
+        return repr(value)
+    text = "'" + value if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _cells(column: NDArray[Any]) -> Iterable[str]:
-    if column.dtype == object:
-        return map(_cell, column.tolist())
-    # Stencils share most of their values, and writing a float is the main cost.
-    distinct, places = np.unique(column, return_inverse=True)
-    cells: list[str] = np.array([*map(_cell, distinct.tolist())], object)[places].tolist()
-    return cells
+def _numbers(columns: list[NDArray[Any]]) -> list[str]:
+    """Each row's cells, joined. A JSON writer keeps every digit too, and is many times faster than `repr`."""
+    block = np.column_stack(columns)
+    text = to_json(block.tolist(), inf_nan_mode="constants").decode()
+    if not np.isfinite(block).all():
+        text = text.replace("NaN", "").replace("Infinity", "inf")
+    return text[2:-2].split("],[") if len(block) else []
 
 
 def as_csv(table: Iterable[Columns]) -> Iterator[str]:
     for index, columns in enumerate(table):
-        text = io.StringIO()
-        writer = csv.writer(text)
-        if index == 0:
-            writer.writerow(map(_cell, columns))
-        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
-        yield text.getvalue()
+        parts: list[Iterable[str]] = []
+        for dtype, alike in groupby(columns.values(), lambda column: column.dtype):
+            if dtype.kind in "fiu":
+                parts.append(_numbers(list(alike)))
+            else:
+                parts += [map(cache(_cell), column.tolist()) for column in alike]
+        heading = [] if index else [",".join(map(_cell, columns))]
+        yield "\r\n".join([*heading, *map(",".join, zip(*parts, strict=True)), ""])
 
 
 def as_frame(table: Iterable[Columns]) -> "pandas.DataFrame":

@@ -59,6 +59,14 @@ def test_any_text_comes_back_as_text(texts, number):
         assert float(written) == number
 
 
+@given(st.lists(st.tuples(st.floats(), st.integers(-(2**63), 2**63 - 1), st.booleans()), min_size=1))
+def test_any_number_comes_back_exactly(cells):
+    table = dict(zip("xnb", map(np.array, zip(*cells, strict=True)), strict=True))
+    x, n, b = zip(*rows(exports.as_csv([table]))[1:], strict=True)
+    assert [cell and float(cell) for cell in x] == ["" if np.isnan(cell) else cell for cell in table["x"]]
+    assert list(zip(n, b, strict=True)) == [(str(whole), str(flag)) for _, whole, flag in cells]
+
+
 def test_a_long_study_comes_in_pieces_with_its_raw_outputs_and_no_column_lost(monkeypatch):
     monkeypatch.setattr(exports, "_CHUNK_CELLS", 1)
     found = ha.explore(
