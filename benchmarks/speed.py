@@ -1,6 +1,5 @@
-"""Our own time and memory, beside python-adaptive: python -m benchmarks.speed [planning] [doors]"""
+"""Our own time and memory, beside python-adaptive: python -m benchmarks.speed"""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -65,58 +64,13 @@ def planning(folder):
     )
     command = [sys.executable, "-m", "hint_adaptive", "--help"]
     print(f"--help: {min(timed(lambda: subprocess.check_output(command))[0] for _ in range(5)):.2f} s")
-
-
-def doors(folder):
-    """Each column from `Open` on is a new process, imports included."""
-    header(
-        "Parameters",
-        "Evaluations",
-        "Explore",
-        "Resume",
-        "Open and rank",
-        "Its memory",
-        "`explain`",
-        "`report --html`",
+    problems.bumps(10, 1001).explore(1_000_000, 0, store=(store := folder / "large.hint"))
+    seconds, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", _OPEN, store]))
+    print(
+        f"Opening and ranking a million evaluations of ten parameters: {seconds:.1f} s, {int(peak) // 1024} MB"
     )
-    for size, budget in [
-        (2, 1000),
-        (10, 1000),
-        (30, 10_000),
-        (100, 10_000),
-        (2, 10**6),
-        (10, 10**6),
-        (100, 10**6),
-    ]:
-        problem, store = problems.bumps(size, 1001), folder / f"{size}-{budget}.hint"
-        exploring, report = own_seconds(problem, budget, 0, store=store)
-        resuming = timed(lambda: problem.explore(budget, 0, store=store))[0]  # noqa: B023
-        opening, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", _OPEN, store]))  # noqa: B023
-        commands = (
-            ["explain", store, *report.ranking()[0].pair],
-            ["report", store, "--html", folder / "r.html"],
-        )
-        seconds = [
-            timed(
-                lambda c=c: subprocess.run(
-                    [sys.executable, "-m", "hint_adaptive", *c], capture_output=True, check=True
-                )
-            )[0]
-            for c in commands
-        ]
-        cells = [f"{s:.1f} s" for s in (exploring, resuming, opening, *seconds)]
-        row(size, budget, *cells[:3], f"{int(peak) / 1024:.0f} MB", *cells[3:])
-        store.unlink()
-
-
-def main():
-    tables = {table.__name__: table for table in (planning, doors)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(tables))
-    with tempfile.TemporaryDirectory() as folder:
-        for name in parser.parse_args().tables:
-            tables[name](Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        planning(Path(scratch))
