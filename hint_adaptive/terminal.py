@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hint_adaptive import wording
-from hint_adaptive.findings import Interaction, Rankings
+from hint_adaptive.findings import Rankings
 from hint_adaptive.spec import Study
 
 _ROWS = 10
@@ -59,7 +59,7 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
         task = bar.add_task("", total=running.study.budget, completed=running.evaluations)
 
         def describe() -> None:
-            entries = _seen(running.report().document())[:3]
+            entries = wording.seen(running.report().document())[:3]
             text = (
                 f"leading: {', '.join(map(wording.pair_name, entries))}"
                 if entries
@@ -86,7 +86,7 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
 
 def summary(document: Rankings, *, legend: bool = True) -> Group:
     """The leading pairs, and all that is needed to read them. A row fits one line of 80 columns."""
-    seen = _seen(document)
+    seen = wording.seen(document)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in ("Pair", "Verdict", "Effect", "Local", "Global", "95% interval"):
         table.add_column(
@@ -126,12 +126,13 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
 
 def print_outputs(document_of: Callable[[str | None], Rankings], chosen: Sequence[str]) -> None:
     """Prints the chosen outputs, or else the first few and the names of the rest, with one legend."""
-    outputs = () if chosen else document_of(None).outputs
-    documents = [document_of(name) for name in chosen or outputs[:_TABLES]] or [document_of(None)]
+    documents = [document_of(name) for name in chosen or (None,)]
+    outputs = () if chosen else documents[0].outputs
+    documents += map(document_of, outputs[1:_TABLES])
     console = Console()
     for document in documents:
         console.print(summary(document, legend=False), "")
-    if any(map(_seen, documents)):
+    if any(map(wording.seen, documents)):
         console.print(Text(wording.LEGEND, style="dim"))
     if rest := outputs[_TABLES:]:
         console.print(Text(f"Other outputs, each shown by --output NAME: {', '.join(rest)}"))
@@ -143,7 +144,3 @@ def as_text(document: Rankings) -> str:
     width = shutil.get_terminal_size().columns
     Console(file=text, width=width, force_jupyter=False, color_system=None).print(summary(document))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def _seen(document: Rankings) -> list[Interaction]:
-    return [entry for entry in document.interactions if entry.verdict != "not_seen"]

@@ -9,6 +9,11 @@ LEGEND = (
 )
 
 
+def seen(document: Rankings) -> list[Interaction]:
+    """The pairs that a table or a picture shows."""
+    return [entry for entry in document.interactions if entry.verdict != "not_seen"]
+
+
 def number(value: float) -> str:
     """Three digits, with an exponent only where it saves room."""
     rounded = float(f"{value:.3g}")
@@ -47,11 +52,10 @@ def peak_sentence(entry: Interaction) -> str:
 
 def left_out(document: Rankings, shown: int) -> list[str]:
     """What a table of the first pairs that were seen does not show."""
-    pairs = len(document.interactions)
-    seen = sum(entry.verdict != "not_seen" for entry in document.interactions)
-    return [f"Pairs seen to interact that rank lower: {seen - shown}."] * (seen > shown) + [
-        f"No interaction was seen in {pairs - seen} of the {pairs} pairs."
-    ] * (seen < pairs)
+    pairs, found = len(document.interactions), len(seen(document))
+    return [f"Pairs seen to interact that rank lower: {found - shown}."] * (found > shown) + [
+        f"No interaction was seen in {pairs - found} of the {pairs} pairs."
+    ] * (found < pairs)
 
 
 def elsewhere(document: Rankings) -> str:
@@ -65,12 +69,11 @@ def elsewhere(document: Rankings) -> str:
 
 def notes(document: Rankings) -> list[str]:
     """How far to trust the ranking."""
-    seen = any(entry.verdict != "not_seen" for entry in document.interactions)
     settled = f"The ranking is {document.settled:.0%} settled"
     settled += ". " if document.settled == 1 else "; a larger budget firms it up. "
     return [
         f"Step {document.step:g} of each range: {document.step_reason}.",
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
-        settled * seen + document.hidden,
+        settled * bool(seen(document)) + document.hidden,
     ]

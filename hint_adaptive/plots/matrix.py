@@ -8,8 +8,8 @@ from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from hint_adaptive import wording
 from hint_adaptive.plots.style import FAINT, INK, MUTED, Figure, new_figure, short, styled
-from hint_adaptive.wording import number
 
 if TYPE_CHECKING:
     from hint_adaptive.report import Report
@@ -21,9 +21,9 @@ _MOST_NUMBERED = 16
 @styled()
 def figure(report: "Report", output: str | None) -> Figure:
     """The pair of parameters i < j is in column i and row j - 1, counted from the top left."""
-    names, entries = report.evidence.space.names, report.ranking("local", output)
+    names, document = report.evidence.space.names, report.document("local", output)
     side, place = len(names) - 1, {name: k for k, name in enumerate(names)}
-    seen = [entry for entry in entries if entry.verdict != "not_seen"]
+    seen = wording.seen(document)
     column, row = (np.array([place[entry.pair[end]] - end for entry in seen], int) for end in (0, 1))
     # A pair that was not seen lies under the colour scale.
     scores = np.where(np.tri(side, dtype=bool), -1.0, np.nan)
@@ -49,7 +49,7 @@ def figure(report: "Report", output: str | None) -> Figure:
         )
         cells.set(edgecolor=MUTED, linewidth=0.3, clip_on=False)
     plot.set(xlim=(-0.5, side - 0.5), ylim=(side - 0.5, -0.5))
-    plot.set_title(f"Every pair's effect on {short(report.output_name(output))}")
+    plot.set_title(f"Every pair's effect on {short(document.output)}")
     ticks = range(0, side, -(-side // _MOST_LABELS))
     size = 10 if side <= _MOST_NUMBERED else 7.5
     across = [short(names[k], 16) for k in ticks]
@@ -73,7 +73,7 @@ def figure(report: "Report", output: str | None) -> Figure:
         look = {"linestyle": "", "marker": "o", "mfc": "white", "mec": INK, "mew": 0.5}
         at = column[local > 0], row[local > 0]
         key += plot.plot(*at, ms=3 if side > _MOST_LABELS else 4, label="has a region", clip_on=False, **look)  # type: ignore[arg-type]
-    if len(seen) < len(entries):
+    if len(seen) < len(document.interactions):
         key.insert(0, Patch(color=FAINT, label="not seen"))
     if key:
         drawing.legend(handles=key, loc="outside lower center", ncols=len(key), handlelength=1)
@@ -82,7 +82,7 @@ def figure(report: "Report", output: str | None) -> Figure:
         tall = drawing.get_figheight() - 1
         corner = plot.inset_axes((0.6, 1 - 0.42 / tall, 0.36, 0.11 / tall)) if side > 1 else None
         bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=scale.inverse([0, 0.5, 1]))
-        bar.formatter = ticker.FuncFormatter(lambda value, _: number(value))
+        bar.formatter = ticker.FuncFormatter(lambda value, _: wording.number(value))
         bar.ax.set_title("global score", size=9.5, weight="normal")
         bar.outline.set_visible(False)
     return drawing

@@ -17,10 +17,10 @@ from hint_adaptive.plots.style import (
     PURPLE,
     TEAL,
     Figure,
+    dress_rows,
     new_figure,
     short,
     styled,
-    tick,
 )
 from hint_adaptive.records import Floats
 
@@ -75,12 +75,8 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
         label.set_fontweight("bold")
     reach = float(np.ptp(changes)) or 1.0
     plot.set(xlim=(changes.min() - 0.04 * reach, changes.max() + 0.04 * reach), ylim=(4.6, -0.6))
-    plot.set_xlabel(f"change in {short(output)}")
     plot.set_title(f"Together: {changes[4] - changes[3]:+.3g} from the prediction")
-    plot.xaxis.set_major_locator(ticker.MaxNLocator(4))
-    plot.xaxis.set_major_formatter(tick)
-    plot.tick_params(axis="y", length=0)
-    plot.spines[["top", "right", "left"]].set_visible(False)
+    dress_rows(plot, f"change in {short(output)}", ticker.MaxNLocator(4))
     digits = int(np.clip(np.log10(np.abs(values).max() / reach + 1) + 4, 4, 12))
     outputs = plot.secondary_yaxis("right")
     beside = ["", *(f" ({change:+.3g})" for change in changes[1:])]

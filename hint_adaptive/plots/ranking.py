@@ -12,11 +12,12 @@ from hint_adaptive.plots.style import (
     INK,
     MUTED,
     Figure,
+    dress_rows,
     new_figure,
     short,
     styled,
-    tick,
 )
+from hint_adaptive.wording import seen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +27,7 @@ _MARKERS = {"synergy": "^", "antagonism": "v", "mixed": "o", None: "o"}
 
 @styled()
 def figure(document: Rankings, rows: int) -> Figure:
-    entries = [entry for entry in document.interactions if entry.verdict != "not_seen"][:rows]
+    entries = seen(document)[:rows]
     drawing = new_figure(6.4, 1.5 + 0.26 * max(len(entries), 2))
     plots: list[Axes] = drawing.subplots(1, 2, sharey=True)
     for row, entry in enumerate(entries):
@@ -43,13 +44,10 @@ def figure(document: Rankings, rows: int) -> Figure:
         f"{'Leading pairs' if entries else 'No interaction seen'} for {short(document.output)}"
     )
     for plot, label in zip(plots, ("local score (% of range)", "global score"), strict=True):
-        plot.set_xlabel(label)
         plot.set_xlim(0, max(plot.get_xlim()[1], 10 * (plot is plots[0])))
-        plot.xaxis.set_major_formatter(tick)
-        plot.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=plot is plots[0]))
+        dress_rows(plot, label, ticker.MaxNLocator(3, integer=plot is plots[0]))
         plot.grid(axis="y", color=FAINT)
-        plot.tick_params(axis="y", length=0, pad=8)
-        plot.spines[["top", "right", "left"]].set_visible(False)
+        plot.tick_params(axis="y", pad=8)
     key = [
         Line2D([], [], linestyle="", marker=_MARKERS[effect], color=EFFECT_COLOURS[effect], label=effect)
         for effect in dict.fromkeys(entry.effect for entry in entries)

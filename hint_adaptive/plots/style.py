@@ -11,8 +11,10 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hint_adaptive.records import Floats
 from hint_adaptive.space import Axis
@@ -35,6 +37,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Left to itself, it measures every tick label again at each pass.
     "axes.formatter.limits": (-4, 6),
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -71,6 +74,12 @@ class Figure(matplotlib.figure.Figure):
         self.savefig(file, format=format, dpi=dpi)
         return file.getvalue()
 
+    def fix_layout(self) -> None:
+        """For a figure that will not change. While its layout is open, saving draws it twice."""
+        with styled():
+            ConstrainedLayoutEngine().execute(self)
+            self.set_layout_engine(None)
+
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return self.as_bytes("png", 200), {"width": round(100 * self.get_figwidth())}
 
@@ -99,6 +108,15 @@ def position(axis: Axis, unit: Floats) -> Floats:
     if axis.log:
         return np.asarray(axis.low ** (1 - unit) * axis.high**unit)
     return axis.low + (axis.high - axis.low) * unit
+
+
+def dress_rows(plot: Axes, label: str, locator: ticker.Locator) -> None:
+    """For a plot of named rows along one scale."""
+    plot.set_xlabel(label)
+    plot.xaxis.set_major_locator(locator)
+    plot.xaxis.set_major_formatter(tick)
+    plot.tick_params(axis="y", length=0)
+    plot.spines[["top", "right", "left"]].set_visible(False)
 
 
 def dress(drawn: DrawnAxis, axis: Axis) -> None:

@@ -23,9 +23,8 @@ def as_html(document: Rankings, other_outputs: list[str]) -> str:
             f"{wording.number(entry.global_score)} ({wording.interval(*entry.global_interval)})",
             "; ".join(wording.where(entry, 2)),
         )
-        for entry in document.interactions
-        if entry.verdict != "not_seen"
-    ][:_ROWS]
+        for entry in wording.seen(document)[:_ROWS]
+    ]
     notes = [
         document.about,
         *wording.left_out(document, _ROWS),

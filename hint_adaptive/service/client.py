@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hint_adaptive import simulators
+from hint_adaptive import files, simulators
 from hint_adaptive.errors import SpecError
 from hint_adaptive.explanations import Explanation, Request
 from hint_adaptive.findings import Order, PairMap, Rankings
@@ -156,14 +156,8 @@ class Client(Connection):
         if path.exists():
             raise SpecError(f"{path} exists; remove it, or give another path")
         tail = "/evaluations.csv" if path.suffix.lower() == ".csv" else "/store"
-        draft = path.with_name(f".{path.name}.part")
-        with self._stream("GET", _path("studies", name, tail)) as response, folder.on_disk(path):
-            try:
-                with draft.open("wb") as file:
-                    file.writelines(response.iter_bytes())
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+        with self._stream("GET", _path("studies", name, tail)) as response:
+            files.write_bytes(path, response.iter_bytes())
 
     def events(
         self, name: str, by: Order = "local", output: str | None = None, limit: int | None = None
@@ -171,16 +165,17 @@ class Client(Connection):
         """Each new ranking and status, until the study ends or the service stops."""
         query = {"by": by, "output": output, "limit": limit}
         with self._stream("GET", _path("studies", name, "/events"), query=query) as response:
-            pending = b""
+            pending = bytearray()
             # Not `iter_lines`, which also breaks at Unicode's line separators inside a name.
             for chunk in response.iter_bytes():
-                *events, pending = (pending + chunk).split(b"\n\n")
-                for event in events:
-                    kind, _, data = event.partition(b"\ndata: ")
+                pending += chunk
+                if b"\n" not in chunk:  # A ranking may be megabytes on one line.
+                    continue
+                *events, pending = pending.split(b"\n\n")
+                for kind, _, data in (event.partition(b"\ndata: ") for event in events):
                     if data:
-                        yield (Rankings if kind == b"event: rankings" else StudyStatus).model_validate_json(
-                            data
-                        )
+                        document = Rankings if kind == b"event: rankings" else StudyStatus
+                        yield document.model_validate_json(data)
 
     def wait(self, name: str, timeout: float | None = None) -> StudyStatus:
         """The status once the study is no longer running."""

@@ -8,6 +8,7 @@ from hint_adaptive import explanations
 from hint_adaptive.explanations.document import Explanation
 from hint_adaptive.explanations.request import Request
 from hint_adaptive.service.access import IN_TURN, TheStudy
+from hint_adaptive.service.reading import Output
 
 router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN)
 
@@ -17,14 +18,12 @@ def get_explanation(
     study: TheStudy,
     first: str,
     second: str,
-    output: Annotated[str | None, Query(description="The first output if empty.")] = None,
+    output: Output = None,
     region: Annotated[int, Query(ge=0)] = 0,
     target: Annotated[str | None, Query(description="max, min or a value of the output.")] = None,
 ) -> Explanation:
     """All of a pair's explanation that needs no new run."""
-    return explanations.explain_report(
-        study.report(), first, second, output or None, region, target=target or None
-    )
+    return explanations.explain_report(study.report(), first, second, output, region, target=target or None)
 
 
 @router.post("/explanation")

@@ -195,7 +195,7 @@ class LiveStudy:
             if not self._ending:
                 self.publisher.publish(controller.report)
                 with suppress(Exception):  # `publish` has logged any error of the analysis.
-                    opening.keep(self.store, self.report())
+                    opening.renew(self.store, self.report())
             with self._changed:
                 if self._interrupt.is_set() and not self._ending and message is None:
                     continue

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 
+from hint_adaptive import wording
 from hint_adaptive.findings import Order, Rankings
 from hint_adaptive.report import Report
 from hint_adaptive.service.documents import Headline
@@ -102,7 +103,7 @@ class Publisher:
                     if view[1] is None or view[1] in report.outputs:
                         edition.document(view)
                 document = report.document()
-                leaders = [entry.pair for entry in document.interactions[:3] if entry.verdict != "not_seen"]
+                leaders = [entry.pair for entry in wording.seen(document)[:3]]
                 self.headline = Headline(outputs=document.outputs, leaders=leaders, settled=document.settled)
             except Exception:
                 # The study goes on; whoever asks for this ranking gets the error.

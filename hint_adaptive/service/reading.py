@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import AfterValidator, BeforeValidator
 from starlette.background import BackgroundTask
 
 from hint_adaptive.errors import HintError
@@ -25,16 +26,20 @@ router = APIRouter(prefix="/v1/studies/{name}")
 _EVENT_SECONDS = 0.2
 _KEEP_ALIVE_SECONDS = 15.0
 
-By = Annotated[Order | Literal[""], Query(description="The local score if empty.")]
-Output = Annotated[str | None, Query(description="The first output if empty.")]
+By = Annotated[
+    Order, Query(description="The local score if empty."), BeforeValidator(lambda by: by or "local")
+]
+Output = Annotated[
+    str | None, Query(description="The first output if empty."), AfterValidator(lambda name: name or None)
+]
 Limit = Annotated[int | None, Query(ge=0, le=1_000_000, description="Only so many of the best pairs.")]
 
 
-def _yields(media_type: str, **schema: Any) -> dict[int | str, dict[str, Any]]:
+def yields(media_type: str, **schema: Any) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {"schema": schema}}}}
 
 
-_EVENTS = _yields(
+_EVENTS = yields(
     "text/event-stream",
     type="object",
     properties={
@@ -42,11 +47,7 @@ _EVENTS = _yields(
         "data": {"type": "string", "description": "The JSON of a Rankings or a StudyStatus."},
     },
 )
-_STORE = _yields("application/vnd.sqlite3", type="string", format="binary")
-
-
-def _view(by: str, output: str | None) -> View:
-    return ("global" if by == "global" else "local"), output or None
+_STORE = yields("application/vnd.sqlite3", type="string", format="binary")
 
 
 async def _document(study: LiveStudy, view: View) -> Serialised:
@@ -60,7 +61,7 @@ async def get_rankings(
     request: Request, study: TheStudy, by: By = "local", output: Output = None, limit: Limit = None
 ) -> Response:
     """The latest ranking. It may trail a running study's count; in any other state it is final."""
-    document = await _document(study, _view(by, output))
+    document = await _document(study, (by, output))
     headers = {"ETag": document.tag}
     if request.headers.get("if-none-match") == document.tag:
         return Response(None, 304, headers)
@@ -72,7 +73,7 @@ async def stream_events(
     study: TheStudy, registry: TheRegistry, by: By = "local", output: Output = None, limit: Limit = None
 ) -> Response:
     """Server-sent `rankings` and `status` events, at first and at each change, until it finishes or fails."""
-    view = _view(by, output)
+    view = by, output
     await _document(study, view)
 
     async def events() -> AsyncIterator[bytes]:
@@ -103,10 +104,10 @@ async def stream_events(
 @router.get("/map", dependencies=IN_TURN)
 def get_map(study: TheStudy, first: str, second: str, output: Output = None) -> MapDocument:
     report = study.report()
-    found = report.map(first, second, output or None)
+    found = report.map(first, second, output)
     return MapDocument(
         pair=found.pair,
-        output=report.output_name(output or None),
+        output=report.output_name(output),
         evaluations=report.evaluations,
         magnitude=found.magnitude.tolist(),
         signed=found.signed.tolist(),
@@ -115,7 +116,7 @@ def get_map(study: TheStudy, first: str, second: str, output: Output = None) -> 
 
 @router.get("/regions", dependencies=IN_TURN)
 def get_regions(study: TheStudy, output: Output = None) -> RegionsDocument:
-    document = study.report().document("local", output or None)
+    document = study.report().document("local", output)
     pairs = [
         PairRegions(pair=entry.pair, verdict=entry.verdict, regions=entry.regions)
         for entry in document.interactions

@@ -47,6 +47,12 @@ def expect_map(page, name):
     page.locator("#pair img").evaluate("image => image.decode()")
 
 
+def aim(page, across, down):
+    layer = page.locator("#map-layer")
+    frame = layer.bounding_box()
+    layer.hover(position={"x": across * frame["width"], "y": down * frame["height"]})
+
+
 def test_the_link_signs_in_and_the_ranking_changes_without_a_reload(server, page):
     page.goto(server.link)
     expect(page.locator("#simulators")).to_contain_text("python")
@@ -75,16 +81,12 @@ def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     eventually(lambda: server.client.status("steered").leaders)
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("h1")).to_contain_text("paused")
+    page.reload()  # Until the press, the last update could still move the map.
     expect_map(page, LEADER)
 
-    # The last update after a pause can still move the map, so wait for it and aim at the layer, not the screen.
-    layer, frame = page.locator("#map-layer"), None
-    while frame is None or frame != layer.bounding_box():
-        frame = layer.bounding_box()
-        page.wait_for_timeout(2000)
-    layer.hover(position={"x": 0.605 * frame["width"], "y": 0.255 * frame["height"]})
+    aim(page, 0.605, 0.255)
     page.mouse.down()
-    layer.hover(position={"x": 0.795 * frame["width"], "y": 0.495 * frame["height"]})
+    aim(page, 0.795, 0.495)
     page.mouse.up()
     expect(page.locator("#focus-note")).to_contain_text("<script> 0.6 to 0.8, =1+1 100 to 1000")
     before = server.client.status("steered").evaluations
@@ -98,6 +100,26 @@ def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     across = runs["<script>"].between(0.6, 0.8)
     inside, below = ((across & runs["'=1+1"].between(low, 10 * low)).sum() for low in (100, 10))
     assert inside > below + 120
+
+
+def test_the_map_holds_still_under_a_drag(server, page):
+    page.set_viewport_size({"width": 700, "height": 1600})
+    server.client.create("growing", "model", PARAMETERS, budget=3)
+    server.client.wait("growing")
+    page.goto(f"{server.link}&study=growing&first=c&second=d")
+    expect_map(page, "c × d")
+    aim(page, 0.205, 0.205)
+    page.mouse.down()
+    frame = page.locator("#map-layer").bounding_box()
+    server.client.set_budget("growing", 300)
+    server.client.wait("growing")
+    page.wait_for_timeout(2000)
+    assert page.locator("#map-layer").bounding_box() == frame
+    page.mouse.move(frame["x"] + 0.495 * frame["width"], frame["y"] + 0.495 * frame["height"])
+    expect(page.locator("#pair .tip")).to_have_text("c 0.2 to 0.5, d 0.5 to 0.8")
+    press(page, "Escape")
+    expect(page.locator("#ranking tbody a")).to_have_count(2)
+    assert page.locator("#map-layer").bounding_box()["y"] > frame["y"]
 
 
 def test_the_keyboard_alone_works_in_a_narrow_window(server, finished, page):
@@ -159,20 +181,26 @@ def test_the_page_recovers_after_a_restart(server, finished, page):
     page.errors[:] = [error for error in page.errors if not re.search("ERR_CONNECTION|ERR_EMPTY", error)]
 
 
-def test_a_stopped_studys_kept_ranking_is_made_again_when_stale_or_damaged(server):
-    def ranking():
-        return server.http.get("/v1/studies/kept/views/ranking").json()
+def test_a_stopped_studys_opening_views_are_kept_and_made_again_when_stale_or_damaged(server):
+    def views(first="<script>", second="=1+1"):
+        query = {"first": first, "second": second, "output": ""}
+        paths = [f"/v1/studies/kept/views/{name}" for name in ("ranking", "matrix", "pair")]
+        return [server.http.get(path, params=query).json() for path in paths]
 
-    server.client.create("kept", "model", PARAMETERS, budget=20)
+    server.client.create("kept", "model", PARAMETERS, budget=100)
     server.client.wait("kept")
-    kept = server.state / "studies" / "kept" / "page.cache"
-    assert kept.exists()
-    first = ranking()
-    kept.write_bytes(kept.read_bytes()[:-10])
-    assert ranking() == first and first["evaluations"] == 20
-    server.client.set_budget("kept", 30)
+    ranking = server.state / "studies" / "kept" / "ranking.cache"
+    ranking.write_bytes(ranking.read_bytes()[:-10])
+    before = views()
+    assert before[0]["evaluations"] == 100 and views("c", "d")[2]["pair"] == ["c", "d"]
+    server.kill()
+    server.start()
+    # No two drawings are the same, as each has its time in it.
+    assert views() == before
+    server.client.set_budget("kept", 130)
     server.client.wait("kept")
-    assert ranking()["evaluations"] == 30
+    after = views()
+    assert after[0]["evaluations"] == 130 and after[1] != before[1] and after[2] != before[2]
 
 
 def test_the_report_is_one_file_in_which_names_stay_text(report, page, tmp_path):

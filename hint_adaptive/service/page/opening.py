@@ -1,35 +1,50 @@
-"""The view that a study's page opens with, kept beside its store: analysing a large study takes seconds.
+"""The views that a stopped study's page opens with, kept beside its store: analysis can take seconds.
 
-It is only a copy. When it is missing or out of date, the view is made again.
+They are only copies. One that is missing or out of date is made again.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from hint_adaptive.errors import HintError
 from hint_adaptive.files import write_text
 from hint_adaptive.report import Report
 from hint_adaptive.service.page import views
+from hint_adaptive.spec import Frozen
 
-_FILE = "page.cache"
-
-
-def _stamp(evaluations: int) -> str:
-    return f"{version('hint-adaptive')} {evaluations}\n"
+View = Callable[..., Frozen]
 
 
-def keep(store: Path, report: Report) -> str:
-    """For a study that has stopped. Returns the view, as JSON."""
-    view = views.ranking(report, None).model_dump_json()
+def _path(store: Path, view: View) -> Path:
+    return store.with_name(f"{view.__name__}.cache")
+
+
+def _stamp(evaluations: int, pair: tuple[str, ...]) -> str:
+    return f"{version('hint-adaptive')} {evaluations} {pair!r}\n"
+
+
+def renew(store: Path, report: Report) -> None:
+    """For a study that has just stopped. Its pictures wait for the first visitor."""
+    for view in (views.matrix, views.pair):
+        _path(store, view).unlink(missing_ok=True)
+    keep(store, report, views.ranking)
+
+
+def keep(store: Path, report: Report, view: View, *pair: str) -> str:
+    """Returns the first output's view, as JSON."""
+    text = view(report, *pair, None).model_dump_json()
     with suppress(HintError):
-        write_text(store.with_name(_FILE), [_stamp(report.evaluations), view])
-    return view
+        write_text(_path(store, view), [_stamp(report.evaluations, pair), text])
+    return text
 
 
-def kept(store: Path, evaluations: int) -> str | None:
-    with suppress(OSError, ValueError), store.with_name(_FILE).open(encoding="utf-8") as file:
-        if file.readline() == _stamp(evaluations):
-            views.RankingView.model_validate_json(view := file.read())
-            return view
+def kept(store: Path, evaluations: int, view: View, *pair: str) -> str | None:
+    with suppress(OSError, ValueError), _path(store, view).open(encoding="utf-8") as file:
+        if file.readline() == _stamp(evaluations, pair):
+            from_json(text := file.read())  # A power cut may have left it short.
+            return text
     return None

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from weakref import WeakKeyDictionary, proxy
 
 from fastapi import APIRouter, Query, Response
@@ -11,31 +11,41 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from hint_adaptive.report import Report
 from hint_adaptive.service.access import IN_TURN, TheStudy
+from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.page import files, opening, views
-from hint_adaptive.service.reading import By, Output
-from hint_adaptive.spec import Frozen
+from hint_adaptive.service.reading import By, Output, yields
 
 site = APIRouter(include_in_schema=False)
 router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN)
 
 _KEPT_VIEWS = 32
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
-_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+_CSV = yields("text/csv", type="string")
 _kept: WeakKeyDictionary[Report, Callable[..., str]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def _make(report: Report, view: Callable[..., Frozen], *arguments: str | None) -> str:
+def _make(report: Report, view: opening.View, *arguments: str | None) -> str:
     return view(report, *arguments).model_dump_json()
 
 
-def _view(report: Report, view: Callable[..., Frozen], *arguments: str | None) -> Response:
+def _remembered(report: Report) -> Callable[..., str]:
     """A report never changes, so its views are kept for as long as it lives."""
     with _lock:
         if report not in _kept:
             _kept[report] = lru_cache(_KEPT_VIEWS)(partial(_make, proxy(report)))
-        make = _kept[report]
-    return Response(make(view, *arguments), media_type="application/json")
+        return _kept[report]
+
+
+def _view(study: LiveStudy, view: opening.View, output: str | None, *pair: str) -> Response:
+    status = study.status()
+    if output or status.state == "running" or pair not in [(), *status.leaders[:1]]:
+        report = study.report()  # This name keeps it alive while the view is made.
+        text = _remembered(report)(view, *pair, output)
+    else:
+        kept = opening.kept(study.store, status.evaluations, view, *pair)
+        text = kept or opening.keep(study.store, study.report(), view, *pair)
+    return Response(text, media_type="application/json")
 
 
 @site.get("/")
@@ -50,21 +60,17 @@ def get_page() -> Response:
 
 @router.get("/views/ranking", response_model=views.RankingView, include_in_schema=False)
 def view_ranking(study: TheStudy, output: Output = None) -> Response:
-    status = study.status()
-    if output or status.state == "running":
-        return _view(study.report(), views.ranking, output or None)
-    view = opening.kept(study.store, status.evaluations) or opening.keep(study.store, study.report())
-    return Response(view, media_type="application/json")
+    return _view(study, views.ranking, output)
 
 
 @router.get("/views/matrix", response_model=views.Picture, include_in_schema=False)
 def view_matrix(study: TheStudy, output: Output = None) -> Response:
-    return _view(study.report(), views.matrix, output or None)
+    return _view(study, views.matrix, output)
 
 
 @router.get("/views/pair", response_model=views.PairView, include_in_schema=False)
 def view_pair(study: TheStudy, first: str, second: str, output: Output = None) -> Response:
-    return _view(study.report(), views.pair, first, second, output or None)
+    return _view(study, views.pair, output, first, second)
 
 
 @router.get(
@@ -81,16 +87,14 @@ def get_figure(
     output: Output = None,
 ) -> Response:
     """A figure for a paper."""
-    drawing = views.figure(study.report(), kind, first, second, output or None)
+    drawing = views.figure(study.report(), kind, first, second, output)
     return Response(drawing.as_bytes(format), media_type=_MEDIA_TYPES[format])
 
 
 @router.get("/rankings.csv", response_class=StreamingResponse, responses=_CSV)
 def export_rankings(study: TheStudy, by: By = "local", output: Output = None) -> Response:
     """A row for each pair, best first."""
-    return StreamingResponse(
-        study.report().rankings_csv(by or "local", output or None), media_type="text/csv"
-    )
+    return StreamingResponse(study.report().rankings_csv(by, output), media_type="text/csv")
 
 
 @router.get("/evaluations.csv", response_class=StreamingResponse, responses=_CSV)

@@ -77,6 +77,7 @@ def figure(report: Report, kind: Kind, first: str, second: str, output: str | No
 def _picture(drawing: "Figure", titled: bool = False) -> Picture:
     if not titled:  # The page has a heading that says the same.
         drawing.axes[0].set_title("", loc="left")
+    drawing.fix_layout()
     svg = drawing.as_bytes("svg", _RASTER_DPI).decode()
     left, bottom, width, height = drawing.axes[0].get_position().bounds
     return Picture(
@@ -93,7 +94,7 @@ def matrix(report: Report, output: str | None) -> Picture:
 def ranking(report: Report, output: str | None) -> RankingView:
     document = report.document("local", output)
     places = {entry.pair: place for place, entry in enumerate(report.ranking("global", output))}
-    seen = [entry for entry in document.interactions if entry.verdict != "not_seen"]
+    seen = wording.seen(document)
     # One loose interval must not shrink every bar.
     ends = (min(entry.global_interval[1] or 0, 1.5 * entry.global_score) for entry in seen)
     full = max((*ends, *(entry.global_score for entry in seen)), default=0) or 1

@@ -21,17 +21,19 @@ const studyPath = (rest = "", keys = {}) => `studies/${encodeURIComponent(place(
 const reason = (error) => (error instanceof Refusal ? error.message : "The service is not answering.");
 
 // Repeats `task`, which may return how long to wait. `restart` drops what is under way and begins at once.
+// News could move or replace the map, so it is left for a later turn while a box is being marked there.
 function poller(task, pause, onError) {
   let latest, timer;
   async function restart() {
     clearTimeout(timer);
     const turn = (latest = {});
+    const wanted = () => turn === latest && !state.pointer?.anchor;
     let wait;
     try {
-      const show = (changes) => turn === latest && update(changes);
-      if (sessionStorage.token && !document.hidden) wait = await task(show);
+      const show = (changes) => wanted() && update(changes);
+      if (sessionStorage.token && !document.hidden && wanted()) wait = await task(show);
     } catch (error) {
-      if (turn === latest) wait = onError(error);
+      if (wanted()) wait = onError(error);
     }
     if (turn === latest) timer = setTimeout(restart, wait ?? pause);
   }
@@ -244,7 +246,7 @@ function navigate() {
   if (otherStudy) Object.assign(state, { status: null, ranking: null, focused: null, filter: "", rows: undefined, trouble: null });
   if (otherStudy || output !== state.output) Object.assign(state, { matrix: null, pair: null, explanation: null });
   document.title = study ? `${study} · hint-adaptive` : "hint-adaptive";
-  update({ study, output, refusal: null, viewTrouble: null });
+  update({ study, output, pointer: null, refusal: null, viewTrouble: null });
   pollStatus();
   pollViews();
 }
