@@ -1,20 +1,11 @@
 """`hint-adaptive explain`"""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-
-def _typed(text: str, choices: tuple[Any, ...] | None = None) -> Any:
-    """The choice that is written so, or else a number, or else the text for the library to judge."""
-    for choice in choices or ():
-        if text == (str(choice).lower() if isinstance(choice, bool) else str(choice)):
-            return choice
-    with suppress(ValueError):
-        return float(text)
-    return text
+from hint_adaptive.cli.options import typed
 
 
 @click.command("explain")
@@ -63,8 +54,8 @@ def command(
         name, equals, value = map(str.strip, entry.rpartition("="))
         if not equals or name in start:
             raise click.UsageError(f"--baseline takes NAME=VALUE, once for each name, not {entry!r}")
-        start[name] = _typed(value, choices.get(name))
-    settings |= {"baseline": start, "target": _typed(target) if target else None}
+        start[name] = typed(value, choices.get(name))
+    settings |= {"baseline": start, "target": typed(target) if target else None}
     settings |= {} if budget is None else {"budget": budget}
     explanation = explaining.explain(store, first, second, model=study_file, **settings)
     click.echo(explanation.model_dump_json(indent=2) if as_json else explanation.text)

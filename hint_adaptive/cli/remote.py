@@ -5,20 +5,18 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from hint_adaptive.cli import options
+from hint_adaptive.cli.options import Order
 
 if TYPE_CHECKING:
     from hint_adaptive.service.client import Client
     from hint_adaptive.service.documents import StudyStatus
 
-Order = Literal["local", "global"]
-
 _RECONNECT_SECONDS = 120
-_by = click.option(
-    "--by", type=click.Choice(["local", "global"]), default="local", help="The score to rank by."
-)
 _output = click.option("--output", help="The output to rank. Default: the first.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _study = click.argument("name", metavar="STUDY")
@@ -144,7 +142,7 @@ def status(client: "Client", name: str | None, as_json: bool) -> None:
 
 @click.command()
 @_study
-@_by
+@options.by
 @_output
 @_json
 @connected
@@ -160,7 +158,7 @@ def rank(client: "Client", name: str, by: Order, output: str | None, as_json: bo
 
 @click.command()
 @_study
-@_by
+@options.by
 @_output
 @connected
 def watch(client: "Client", name: str, by: Order, output: str | None) -> None:
@@ -238,7 +236,11 @@ def focus(
     client: "Client", name: str, pair: tuple[str, str] | None, box: tuple[tuple[str, str, str], ...]
 ) -> None:
     """Point a study's next evaluations at a pair or a box."""
-    bounds = {parameter: (_value(low), _value(high)) for parameter, low, high in box}
+    choices = {key: parameter.choices for key, parameter in client.status(name).parameters.items()}
+    bounds = {
+        key: (options.typed(low, choices.get(key)), options.typed(high, choices.get(key)))
+        for key, low, high in box
+    }
     click.echo(_line(client.focus(name, pair, bounds)))
 
 

@@ -2,29 +2,28 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import click
+
+from hint_adaptive.cli import options
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 @click.command("report")
-@click.argument("store", metavar="PATH", type=click.Path(path_type=Path))
+@click.argument("path", metavar="PATH", type=click.Path(path_type=Path))
 @click.option("--html", type=_FILE, help="Write the ranking and the maps as one self-contained page.")
 @click.option("--rankings-csv", type=_FILE, help="Write a row for each pair.")
 @click.option("--evaluations-csv", type=_FILE, help="Write a row for each evaluation.")
-@click.option(
-    "--by", type=click.Choice(["local", "global"]), default="local", help="The order of the table or the CSV."
-)
+@options.by
 @click.option("--output", "outputs", multiple=True, help="An output to show; may be repeated.")
 @click.option("--pairs", type=click.IntRange(min=0), help="How many pairs' maps the page holds.")
 def command(
-    store: Path,
+    path: Path,
     html: Path | None,
     rankings_csv: Path | None,
     evaluations_csv: Path | None,
-    by: Literal["local", "global"],
+    by: options.Order,
     outputs: tuple[str, ...],
     pairs: int | None,
 ) -> None:
@@ -36,21 +35,23 @@ def command(
 
     from hint_adaptive import api, exports, files, inputs, terminal
 
-    store = inputs.store_of(store)
-    targets = [path for path in (html, rankings_csv, evaluations_csv) if path]
-    if len({path.resolve() for path in (store, *targets)}) <= len(targets):
-        raise click.UsageError("the store and each file to write need different paths")
+    store = inputs.store_of(path)
+    targets = [target for target in (html, rankings_csv, evaluations_csv) if target]
+    if len({target.resolve() for target in targets} - {path.resolve(), store.resolve()}) < len(targets):
+        raise click.UsageError("the study and each file to write need different paths")
     report = api.load(store)
-    documents = [report.document(by, name) for name in outputs or (None,)]
+    for name in outputs:
+        report.output_name(name)
     if html:
         with Console(stderr=True).status("Drawing the maps"):
             report.save_html(html, outputs, pairs)
     if rankings_csv:
+        documents = [report.document(by, name) for name in outputs or (None,)]
         tables = (part for document in documents for part in exports.ranking_table(document))
         files.write_text(rankings_csv, exports.as_csv(tables))
     if evaluations_csv:
         report.save_evaluations(evaluations_csv)
-    for path in targets:
-        click.echo(f"Wrote {path}", err=True)
+    for target in targets:
+        click.echo(f"Wrote {target}", err=True)
     if not targets:
         terminal.print_outputs(partial(report.document, by), outputs)

@@ -2,9 +2,10 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import click
+
+from hint_adaptive.cli import options
 
 _INTERRUPTED = 130
 
@@ -16,7 +17,7 @@ _INTERRUPTED = 130
 )
 @click.option("--budget", type=int, help="Evaluations in all, instead of the file's.")
 @click.option("--workers", type=int, help="Ray actors; 0 runs without Ray. Default: every core.")
-@click.option("--by", type=click.Choice(["local", "global"]), default="local", help="The score to rank by.")
+@options.by
 @click.option("--output", help="The output to show. Default: the first few, or with --json the first.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the rankings document.")
 def command(
@@ -24,7 +25,7 @@ def command(
     store: Path | None,
     budget: int | None,
     workers: int | None,
-    by: Literal["local", "global"],
+    by: options.Order,
     output: str | None,
     as_json: bool,
 ) -> None:

@@ -206,6 +206,21 @@ def test_the_command_names_a_bad_option(stored, options, message):
     assert result.exit_code and message in result.stderr
 
 
+def test_ray_workers_make_the_same_new_runs(folder, tmp_path):
+    inline = shutil.copytree(folder, tmp_path / "inline")
+    found = [
+        ha.explain(place / "study.hint", "a", "b", model=place / "study.toml", budget=60, workers=workers)
+        for place, workers in ((folder, 2), (inline, 0))
+    ]
+    assert found[0] == found[1] and found[0].peak.searched
+    assert ha.load(folder / "study.hint").evaluations == 200 + found[0].new_evaluations
+
+
+def test_no_report_replaces_the_study_file(folder):
+    result = command("report", folder / "study.toml", "--rankings-csv", folder / "study.toml")
+    assert "different paths" in result.stderr and (folder / "study.toml").read_text() == STUDY
+
+
 def test_an_edited_model_is_kept_out_of_the_store(folder):
     (folder / "model.py").write_text(MODEL.replace("0.3", "0.4"))
     with pytest.raises(ha.StoreError, match="different study"):
