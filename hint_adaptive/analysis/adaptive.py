@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import samples, slices, steps, verdicts
+from hint_adaptive.analysis import pooling, samples, slices, steps, verdicts
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.estimate import Estimate, Scores
 from hint_adaptive.analysis.fitted import Fitted
@@ -17,8 +17,8 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 _SIGNIFICANT = 3.2
 _LARGEST_FOR_AUTOMATIC = 3
 """A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
-_PAIRS_TO_POOL = 15
-_FORECAST_WORTH = 6
+_STEADY = 0.05
+"""A shared seed that leaves less of H to chance than this has no events to speak of."""
 
 
 class Adaptive(Estimate):
@@ -56,37 +56,35 @@ class Adaptive(Estimate):
         return samples.denoised(self._raw_samples, len(self.space.pairs))
 
     @cached_property
+    def _raw_means(self) -> Means:
+        return samples.means(self._raw_samples, len(self.space.pairs))
+
+    @cached_property
     def means(self) -> Means:
+        if self.samples is self._raw_samples:
+            return self._raw_means
         return samples.means(self.samples, len(self.space.pairs))
 
     @cached_property
-    def pooled(self) -> Floats:
-        """By pair, the mean |H|. Where rare jumps make it up, it leans on the main effects at first.
+    def rough(self) -> bool:
+        """Whether rare jumps make up H in many pairs. Under a shared seed, they are its events coming and going."""
+        d = self.differences
+        if not d.noisy:
+            return self.wanted_step.rough
+        wide, means = self._widest
+        if not d.seeds_cancel_noise or np.count_nonzero(means.magnitude) < pooling.FEWEST_PAIRS:
+            return False
+        return bool(np.sqrt(wide.variance).sum() > _STEADY * np.abs(wide.derivative).sum())
 
-        A jump shows in every parameter that can cross it, so strong main effects foretell strong pairs, and are
-        measured far more often. The more skewed |H| is, the more samples that forecast is worth.
-        """
-        d, means = self.differences, self.means
-        own = self.samples.take((self.samples.weight == 1) & self.seen[self.samples.pair])
-        measured = (means.number > 0) & self.seen
-        if (
-            d.noisy
-            or measured.sum() < _PAIRS_TO_POOL
-            or not means.magnitude[measured].any()
-            or not len(own.pair)
-        ):
-            return means.magnitude
-        corners, axes = d.values[d.quads.rows[own.quad]], self.space.pairs[own.pair].ravel()
-        effects = np.bincount(axes, np.abs(corners[:, 1:3] - corners[:, :1]).ravel(), self.space.size) / (
-            np.maximum(np.bincount(axes, minlength=self.space.size), 1)
-        )
-        forecast = effects[self.space.pairs].prod(axis=1) ** 0.75 * measured
-        forecast *= means.magnitude @ means.number / (forecast @ means.number + 1e-300)
-        skew = np.median(means.square[measured] / (means.magnitude[measured] ** 2 + 1e-300))
-        worth = float(np.clip(_FORECAST_WORTH * (skew - 2), 0, 30))
-        return np.asarray(
-            (means.magnitude * means.number + worth * forecast) / (means.number + worth + 1e-300)
-        )
+    @cached_property
+    def pooled(self) -> Floats:
+        """By pair, the mean |H|, with what the other pairs and the main effects tell of it."""
+        d, raw = self.differences, self._raw_means
+        if d.noisy and not self.rough:
+            return self.means.magnitude
+        measured = raw.magnitude > 0 if d.noisy else self.seen & (raw.number > 0)
+        pooled = pooling.pooled(d, self._raw_samples, raw, measured, rough=self.rough)
+        return pooled * pooling.signal_shares(raw, self.means) if d.noisy else pooled
 
     @cached_property
     def witnesses(self) -> Ints:
@@ -100,12 +98,17 @@ class Adaptive(Estimate):
         return d.strongest(among, np.abs(d.value) / (d.floor + 1e-300) if d.noisy else np.abs(d.value))
 
     @cached_property
+    def _widest(self) -> tuple[Samples, Means]:
+        """A stochastic output at the step that shows most through its noise."""
+        if (step := steps.widest(self.study)) == self.step.size:
+            return self._raw_samples, self._raw_means
+        wide = samples.gather(self.differences, step)
+        return wide, samples.means(wide, len(self.space.pairs))
+
+    @cached_property
     def significance(self) -> Floats:
-        """By pair, the mean H of a stochastic output at its widest step, in standard errors."""
-        d = self.differences
-        step = steps.LADDER[-1] if self.study.step == "auto" else self.study.step
-        raw = self._raw_samples if step == self.step.size else samples.gather(d, step)
-        means = samples.means(raw, len(self.space.pairs))
+        """By pair, the mean H at the widest step, in standard errors."""
+        means = self._widest[1]
         return np.asarray(np.abs(means.signed) / (means.signed_error + 1e-300))
 
     @cached_property
@@ -173,7 +176,7 @@ class Adaptive(Estimate):
             reach = magnitude[pair] if self._planning else fit.reach
             low[pair], high[pair] = max(magnitude[pair] - reach, 0), magnitude[pair] + reach
         if d.noisy:
-            raw = samples.means(self._raw_samples, len(magnitude))
+            raw = self._raw_means
             low = np.where(self.seen, low, 0)
             high = np.maximum(high, np.abs(raw.signed) + 2 * raw.signed_error)
         else:

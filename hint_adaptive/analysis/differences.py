@@ -111,6 +111,18 @@ class Differences:
             return float(np.sqrt(scatter.sum() / freedom.sum()))
         return 2 * self.character.scatter
 
+    @cached_property
+    def seeds_cancel_noise(self) -> bool:
+        """Whether a shared seed makes most stencils far quieter than their corners. Assumed until it is measured."""
+        if not self.character.honours_seed:
+            return False
+        surveyed = (self.quads.role == Role.SURVEY) & self.known
+        quads = np.flatnonzero(surveyed & (self.step == self.step[surveyed].max(initial=0)))[:2000]
+        first, group = groups(self.core[quads], self.quads.pair[quads])
+        # The gap between a stencil's two seeds; nearly three scatters if its corners are independent.
+        gaps = np.abs(np.bincount(group, self.value[quads] - self.value[quads[first]][group]))
+        return not len(gaps) or bool(np.median(gaps) < 0.6 * self.character.scatter)
+
     def ends(self, quads: Ints) -> tuple[Floats, Floats]:
         """The values of a stencil's two parameters, (quads, 2), at its first row and at its last."""
         axes, core = self.space.pairs[self.quads.pair[quads]], self.core[quads, None]

@@ -50,7 +50,8 @@ class Ranking:
         proven = estimate.confirmed & estimate.differences.noisy
         if by == "global":
             magnitude = estimate.scores.magnitude
-            doubtful = estimate.differences.noisy & ~(proven | (estimate.scores.low > magnitude / 2))
+            unpooled = estimate.differences.noisy and not (isinstance(estimate, Adaptive) and estimate.rough)
+            doubtful = unpooled & ~(proven | (estimate.scores.low > magnitude / 2))
             capped = np.where(
                 doubtful, np.minimum(magnitude, magnitude[proven].min(initial=np.inf)), magnitude
             )

@@ -77,7 +77,7 @@ def gather(differences: Differences, step: float) -> Samples:
     used = np.flatnonzero(fair & d.known & (quads.pair >= 0) & (d.step == step))
     # Below the floor of a deterministic output there is only noise.
     value = np.where(
-        d.noisy & (np.abs(d.value[used]) > 1e-3 * d.precision[used]) | d.clear[used], d.value[used], 0
+        d.noisy & (np.abs(d.value[used]) > d.precision[used] / 4) | d.clear[used], d.value[used], 0
     )
     parts = [(quads.pair[used], d.core[used], value * np.sign(d.area(used)), quads.weight[used], used)]
     shares: list[Floats] = [np.ones(len(used))]

@@ -6,12 +6,14 @@ import numpy as np
 
 from hint_adaptive.analysis.differences import Differences, groups
 from hint_adaptive.records import Floats, Role
-from hint_adaptive.spec import FINEST_STEP
+from hint_adaptive.spec import FINEST_STEP, Study
 
 LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.95)
 ROUGH_STEP = 0.1
-NESTED_PROBES = (6, 12)
-"""Cores probed at nested steps: at first, and if those disagree."""
+NESTED_PROBES = (4, 12)
+"""Cores probed at nested steps: at first, and if those are not clear."""
+NESTED_STEPS = 4
+_JUMP = 0.05
 _MARGIN = 3
 _FAINT = 0.003
 
@@ -22,6 +24,10 @@ class Step(NamedTuple):
     wanted_probes: int = 0
     """How many nested probes the choice should rest on."""
     rough: bool = False
+
+
+def widest(study: Study) -> float:
+    return LADDER[-1] if study.step == "auto" else study.step
 
 
 def choose(d: Differences) -> Step:
@@ -54,10 +60,11 @@ def _above_floor(d: Differences) -> Step:
 
 
 def nested(d: Differences) -> Floats:
-    """H across a cut of the parameters, as (cores, 3): at the first three steps, around one centre each."""
-    quads = np.flatnonzero(d.quads.role == Role.NESTED).reshape(-1, 3)
+    """H across a cut of the parameters, as (cores, 4): at the first four steps, around one centre each."""
+    quads = np.flatnonzero(d.quads.role == Role.NESTED)
+    quads = quads[: len(quads) // NESTED_STEPS * NESTED_STEPS].reshape(-1, NESTED_STEPS)
     derivative = np.where(d.clear[quads], d.value[quads], 0) / d.step[quads] ** 2
-    return np.asarray(derivative[d.known[quads].all(axis=1)])
+    return np.asarray(derivative[(d.known[quads] & (d.step[quads] == LADDER[:NESTED_STEPS])).all(axis=1)])
 
 
 def _agreeing(d: Differences, chosen: Step) -> Step:
@@ -65,19 +72,24 @@ def _agreeing(d: Differences, chosen: Step) -> Step:
         return float(np.abs(first - second).sum() / (np.abs(first).sum() + np.abs(second).sum() + 1e-300))
 
     probes = nested(d)
-    fine, wider, wide = probes.T
-    if len(probes) < NESTED_PROBES[0] // 2:
+    fine, wider, wide, last = probes.T
+    if len(probes) < NESTED_PROBES[0] - 1:
         return chosen._replace(wanted_probes=NESTED_PROBES[0])
-    if discord(fine, wide) < 0.1 and wide.any():
-        return Step(chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}")
     # The far fringe of a smooth feature is steep too, but it is faint.
-    if np.abs(wide).max() * ROUGH_STEP**2 < _FAINT * d.character.spread:
+    faint = np.abs(wide).max() * ROUGH_STEP**2 < _FAINT * d.character.spread
+    close = discord(fine, wide) < 0.1 and wide.any()
+    if faint and not close:
         return chosen._replace(wanted_probes=NESTED_PROBES[1])
-    # Averaging can only shrink H, so a wide step that sees more has met jumps that narrow stencils miss.
-    if discord(fine, wider) < 0.15 and np.abs(fine).sum() >= 0.7 * np.abs(wide).sum():
-        return Step(chosen.size, f"{chosen.reason} and agree with those at {LADDER[1]}", NESTED_PROBES[1])
+    # A smooth H drifts as the square of the step, so eight times as far on the last rung as on those before.
+    unexplained = np.abs(last - wide) - 30 * np.abs(wide - fine)
+    if unexplained.max() < max(np.abs(wide).mean() / 2, _JUMP * d.character.spread / LADDER[3] ** 2):
+        if close:
+            return Step(chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}", NESTED_PROBES[0])
+        # Averaging can only shrink H, so a wide step that sees more has met jumps that narrow stencils miss.
+        if discord(fine, wider) < 0.15 and np.abs(fine).sum() >= 0.7 * np.abs(wide).sum():
+            return Step(chosen.size, f"{chosen.reason} and agree with those at {LADDER[1]}", NESTED_PROBES[1])
     reason = "the output is rough: differences at smaller steps disagree with those at wider ones"
-    return Step(ROUGH_STEP, reason, NESTED_PROBES[1], rough=True)
+    return Step(ROUGH_STEP, reason, NESTED_PROBES[0], rough=True)
 
 
 def _above_randomness(d: Differences) -> Step:

@@ -20,7 +20,12 @@ def confirm(draft: Draft, estimate: Adaptive, rows: float) -> None:
     pairs = np.setdiff1d(np.flatnonzero(estimate.seen & ~estimate.confirmed), draft.pairs(Role.VERDICT))
     if rows <= 0 or not len(pairs):
         return
-    strength = estimate.scores.high if d.noisy else estimate.squares + estimate.scores.magnitude**2
+    magnitude = estimate.scores.magnitude
+    strength = estimate.scores.high if d.noisy else estimate.squares + magnitude**2
+    if d.noisy and estimate.rough:
+        # Every pair is real here, and a faint one is no cheaper to prove than a leader.
+        strength = magnitude
+        pairs = np.intersect1d(pairs, np.argsort(-magnitude)[: 2 + 2 * estimate.confirmed.sum()])
     for pair in pairs[np.argsort(-strength[pairs], kind="stable")].tolist():
         if len(draft) >= end:
             break

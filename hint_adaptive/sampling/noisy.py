@@ -4,8 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from hint_adaptive.analysis import Adaptive, steps
-from hint_adaptive.analysis.differences import groups
+from hint_adaptive.analysis import Adaptive, Differences, steps
 from hint_adaptive.records import Bools, Role
 from hint_adaptive.sampling import confirming, screening, survey
 from hint_adaptive.sampling.draft import Draft
@@ -22,7 +21,13 @@ def spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
     # The first verdict is worth more than any score; later ones share the budget with the ranking.
     limit = (_VERDICT_SHARE if estimate.confirmed.any() else 0.4) * (len(roles) + size) + 150
     confirming.confirm(draft, estimate, min(limit - (roles == Role.VERDICT).sum(), size / 2))
-    wide = estimate.wanted_step.size == widest(estimate)
+    if estimate.rough:
+        probe_steps(draft, estimate, size * 0.15, depth=1)
+        screening.scout(draft, estimate, size * 0.08)
+        pairs = np.arange(len(draft.space.pairs))
+        survey.spend(draft, estimate, pairs, max(size - len(draft), size / 4), room)
+        return
+    wide = estimate.wanted_step.size == steps.widest(estimate.study)
     # A proven pair that the widest step cannot see is local, and finding its step comes first.
     misplaced = wide and bool((estimate.confirmed & (estimate.significance < 3)).any())
     before = len(draft)
@@ -39,7 +44,7 @@ def spend(draft: Draft, estimate: Adaptive, room: int, size: int) -> None:
 def _broadly(draft: Draft, estimate: Adaptive, rows: float, room: int) -> float:
     """All the pairs at the widest step, for weak interactions. Returns the rows that this takes on average."""
     pairs, left = np.arange(len(draft.space.pairs)), room - len(draft)
-    by_stencil = seeds_cancel_noise(estimate)
+    by_stencil = estimate.differences.seeds_cancel_noise
     cost = survey.cost(draft, estimate, pairs) if by_stencil else design_cost(draft)
     if cost > left:
         return 0
@@ -48,28 +53,38 @@ def _broadly(draft: Draft, estimate: Adaptive, rows: float, room: int) -> float:
     count = min(max(draft.affordable(rows, cost), int(first)), int(left // cost))
     if not by_stencil:
         factorials(draft, estimate, count)
-    elif estimate.wanted_step.size == widest(estimate):
+    elif estimate.wanted_step.size == steps.widest(estimate.study):
         survey.spend(draft, estimate, pairs, rows, room)
     else:
-        survey.uniform(draft, estimate, pairs, count, even=False, step=widest(estimate))
+        survey.uniform(draft, estimate, pairs, count, even=False, step=steps.widest(estimate.study))
     return rows
-
-
-def widest(estimate: Adaptive) -> float:
-    return steps.LADDER[-1] if estimate.study.step == "auto" else estimate.study.step
 
 
 def measure_noise(draft: Draft, estimate: Adaptive) -> bool:
     """Group tests run twice, which every later test needs for its floor. Returns whether they are awaited."""
-    d, step = estimate.differences, widest(estimate)
+    d, step = estimate.differences, steps.widest(estimate.study)
     probes = np.flatnonzero(d.quads.role == Role.PROBE)
     if len(probes):
         return bool(d.pending[probes[: 2 * _FIRST_PROBES]].any())
+    pairs = np.arange(len(draft.space.pairs))
+    if _crowded(d) and 4 * draft.space.stencil_size < d.evidence.study.limit / d.evidence.study.copies:
+        survey.uniform(draft, estimate, pairs, 1, even=True, step=step)
     cores = draft.turned_cores(*draft.space.stencils(draft.draws(_FIRST_PROBES, Role.PROBE, 0), step), step)
     sides = draft.cuts(np.ones(draft.space.size, bool), _FIRST_PROBES)
     for repeat in range(2):
         draft.quads(cores, sides, Role.PROBE, seeds=draft.seeds(cores, repeat))
     return True
+
+
+def _crowded(d: Differences) -> bool:
+    """Whether the first group tests, which share a seed, are quiet but not empty: one stencil then ranks well."""
+    size = np.abs(d.value[(d.quads.role == Role.SCREEN) & d.known])
+    nonzero = size > np.median(d.precision)
+    return bool(
+        d.character.honours_seed
+        and 2 * nonzero.sum() > len(size)
+        and np.median(size) < d.character.scatter / 5
+    )
 
 
 def probe_steps(draft: Draft, estimate: Adaptive, rows: float, depth: int) -> None:
@@ -90,18 +105,6 @@ def probe_steps(draft: Draft, estimate: Adaptive, rows: float, depth: int) -> No
                 *draft.space.stencils(draft.draws(count, Role.PROBE, drawn), step), step
             )
             survey.measure(draft, estimate, cores, pairs, Role.PROBE, 1)
-
-
-def seeds_cancel_noise(estimate: Adaptive) -> bool:
-    """Whether a shared seed makes most stencils far quieter than their corners. Assumed until it is measured."""
-    d = estimate.differences
-    if not d.character.honours_seed:
-        return False
-    quads = np.flatnonzero((d.quads.role == Role.SURVEY) & d.known & (d.step == widest(estimate)))[:2000]
-    first, group = groups(d.core[quads], d.quads.pair[quads])
-    # The gap between a stencil's two seeds; nearly three scatters if its corners are independent.
-    gaps = np.abs(np.bincount(group, d.value[quads] - d.value[quads[first]][group]))
-    return not len(gaps) or bool(np.median(gaps) < 0.6 * d.character.scatter)
 
 
 @cache
@@ -125,7 +128,7 @@ def design_cost(draft: Draft) -> float:
 
 def factorials(draft: Draft, estimate: Adaptive, count: int) -> None:
     """Cores at the widest step in which every evaluation informs every pair, each run with two seeds."""
-    space, step = draft.space, widest(estimate)
+    space, step = draft.space, steps.widest(estimate.study)
     for core in draft.turned_cores(*space.stencils(draft.rng.random((count, space.size)), step), step):
         masks = _design(space.size)[:, draft.rng.permutation(space.size)]
         cores = np.full(len(masks), core)

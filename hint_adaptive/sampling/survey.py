@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from hint_adaptive.analysis import Adaptive, Estimate, steps
+from hint_adaptive.analysis import Adaptive, Estimate, pooling, steps
 from hint_adaptive.analysis.smoothing import cells, smooth
 from hint_adaptive.findings import CELLS
 from hint_adaptive.records import Bools, Floats, Ints, Role
@@ -12,7 +12,12 @@ from hint_adaptive.sampling.straddle import interest
 
 _UNIFORM_SHARE = 0.25
 """Of refinement. It bounds the weights that undo its bias."""
-_HEATS = ((12, 0.5), (5, 0.32))
+_HEATS = ((20, 0.45), (8, 0.4))
+_LUCK = 0.2
+"""Lets the pairs just outside a heat take turns in it."""
+_PROBE_LOT = 4
+_ROWS_PER_PROBE = 300
+_LATER_PROBES = 20
 _CORES_FOR_A_MAP = 40
 _REFINED_PAIRS = 4
 _WINDOW = 5
@@ -31,7 +36,7 @@ def spend(draft: Draft, estimate: Adaptive, pairs: Ints, rows: float, room: int)
             pair,
             draft.affordable(refining / len(hot), cost(draft, estimate, pairs[:1])),
         )
-    for chosen, share in heats(estimate, pairs):
+    for chosen, share in heats(draft, estimate, pairs):
         price = cost(draft, estimate, chosen)
         count = max(
             draft.affordable((rows - refining) * share, price), int(not estimate.means.number[chosen].all())
@@ -65,15 +70,15 @@ def uniform(
     )
 
 
-def heats(estimate: Adaptive, pairs: Ints) -> list[tuple[Ints, float]]:
+def heats(draft: Draft, estimate: Adaptive, pairs: Ints) -> list[tuple[Ints, float]]:
     """Sets of pairs and their shares of the survey: once there is enough to tell, most goes to likely leaders."""
     means = estimate.means
-    if len(pairs) <= 1.5 * _HEATS[0][0] or np.median(means.number[pairs]) < 2.5:
+    if len(pairs) <= 1.2 * _HEATS[0][0] or np.median(means.number[pairs]) < (0.5 if estimate.rough else 2.5):
         return [(pairs, 1.0)]
-    hopeful = pairs[np.argsort(-(estimate.pooled + means.magnitude_error)[pairs], kind="stable")]
+    hope = estimate.pooled + means.magnitude_error * (not estimate.rough)
+    hopeful = pairs[np.argsort(-hope[pairs] * draft.rng.lognormal(0, _LUCK, len(pairs)), kind="stable")]
     # Where |H| is even, every pair is soon known well, and the lesser ones deserve their turn.
-    skewed = np.median(means.square[pairs] / (means.magnitude[pairs] ** 2 + 1e-300)) > 2.5
-    racing = 1 if skewed or estimate.wanted_step.rough else 0.3
+    racing = 1 if estimate.rough or pooling.skew(means, pairs) > 2.5 else 0.3
     shares = [(np.sort(hopeful[:size]), share * racing) for size, share in _HEATS]
     return [(pairs, 1 - sum(share for _, share in shares)), *shares]
 
@@ -124,17 +129,21 @@ def refine(draft: Draft, estimate: Adaptive, pair: int, count: int) -> None:
 
 
 def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
-    """The same group test at three steps around one centre. Returns whether the step still waits on them."""
-    d, space = estimate.differences, draft.space
-    nested = d.quads.role == Role.NESTED
-    missing = estimate.wanted_step.wanted_probes - nested.sum() // 3
-    active = active & ~space.discrete
-    if missing <= 0 or active.sum() < 2:
-        return bool(d.pending[nested].any())
-    margin = steps.ROUGH_STEP / 2
-    for draw in draft.draws(missing, Role.NESTED, nested.sum() // 3):
+    """The same group test at several steps around one centre. Returns whether the step still waits on them."""
+    d, space, needed = estimate.differences, draft.space, estimate.wanted_step.wanted_probes
+    nested = np.flatnonzero(d.quads.role == Role.NESTED)
+    drawn, active = len(nested) // steps.NESTED_STEPS, active & ~space.discrete
+    if d.pending[nested[: steps.NESTED_STEPS * needed]].any():
+        return True
+    # Rare jumps may escape the first probes, so more follow as the study grows.
+    later = min(len(d.values) // _ROWS_PER_PROBE, _LATER_PROBES) * (estimate.study.step == "auto" and not estimate.rough)
+    if (missing := needed + later - drawn) <= 0 or active.sum() < 2:
+        return False
+    ladder = steps.LADDER[: steps.NESTED_STEPS]
+    margin = ladder[-1] / 2
+    for draw in draft.draws(min(missing, _PROBE_LOT), Role.NESTED, drawn):
         sides, centre = draft.cuts(active, 1), space.snap(margin + draw[None] * (1 - 2 * margin))
-        for step in steps.LADDER[:3]:
+        for step in ladder:
             core = draft.cores(centre - active * step / 2, centre + active * step / 2, step)
             draft.quads(core, sides, Role.NESTED)
-    return True
+    return drawn < needed

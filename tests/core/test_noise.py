@@ -112,3 +112,24 @@ def test_a_pair_that_is_noisy_at_a_fixed_step_is_proven_at_a_wide_one():
 
     best = explore(model, "abcd", 2000, step=0.02).ranking(by="global")[0]
     assert (best.pair, best.verdict) == (("a", "b"), "confirmed")
+
+
+def test_pairs_that_a_shared_seeds_events_make_rough_are_ranked_from_the_first_stencils():
+    def model(seed, **x):
+        a, b, *rest = x.values()
+        events = np.random.default_rng(seed).random((2, 200))
+        drive = (events[0] < a).mean() + 0.7 * (events[1] < b).mean() + 0.05 * sum(rest)
+        return np.tanh(4 * (drive - 1))
+
+    for budget, settings in itertools.product((150, 1500), ({}, {"step": 0.1})):
+        best = explore(model, "abcdefg", budget, **settings).ranking(by="global")[0]
+        assert best.pair == ("a", "b") and (best.verdict == "confirmed" or budget == 150)
+
+
+def test_noise_whose_size_depends_on_many_pairs_confirms_none_of_them():
+    def model(seed, **x):
+        return sum(x.values()) + 0.05 * sum(x.values()) ** 2 * np.random.default_rng(seed).normal()
+
+    assert not confirmed(explore(model, "abcdefg", 3000))
+    planted = explore(lambda seed, **x: model(seed, **x) + 0.1 * x["c"] * x["f"], "abcdefg", 3000)
+    assert confirmed(planted) == {"cf"} and planted.ranking(by="global")[0].pair == ("c", "f")
