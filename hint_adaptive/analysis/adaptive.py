@@ -237,9 +237,14 @@ class Adaptive(Estimate):
             return self.fitted[pair].maps()
         own = self.samples.of(pair)
         start = np.array([self.means.magnitude[pair], self.means.signed[pair]])
-        if len(own.pair) < 4 or not own.derivative.any():
-            return np.broadcast_to(start[:, None, None], (2, CELLS, CELLS))
-        return smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
+        if not own.derivative.any():
+            return np.zeros((2, CELLS, CELLS))
+        maps = np.broadcast_to(start[:, None, None], (2, CELLS, CELLS))
+        if len(own.pair) >= 4:
+            maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
+        # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
+        largest = np.abs(own.derivative).max()
+        return np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
 
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         if pair in self.fitted:
