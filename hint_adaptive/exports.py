@@ -84,13 +84,15 @@ def _cell(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _numbers(columns: list[NDArray[Any]]) -> list[str]:
+def _numbers(columns: list[NDArray[Any]]) -> Iterable[str]:
     """Each row's cells, joined. A JSON writer keeps every digit too, and is many times faster than `repr`."""
-    block = np.column_stack(columns)
-    text = to_json(block.tolist(), inf_nan_mode="constants").decode()
-    if not np.isfinite(block).all():
-        text = text.replace("NaN", "").replace("Infinity", "inf")
-    return text[2:-2].split("],[") if len(block) else []
+    block = np.array(columns)
+    # A stencil's rows share most of their values, so only a value that differs from the one above is written.
+    new = np.ones(block.shape, bool)
+    new[:, 1:] = block[:, 1:] != block[:, :-1]
+    text = to_json(block[new].tolist(), inf_nan_mode="constants").decode()
+    cells = np.array(text[1:-1].replace("NaN", "").replace("Infinity", "inf").split(","), object)
+    return map(",".join, cells[new.cumsum().reshape(block.shape).T - 1].tolist())
 
 
 def as_csv(table: Iterable[Columns]) -> Iterator[str]:

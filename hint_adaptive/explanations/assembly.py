@@ -35,6 +35,8 @@ _STABLE = 0.6
 _HOSTS = 6
 """Pairs whose recorded points are searched for a third parameter."""
 _PROBED_THIRDS = 6
+_RULED_THIRDS = 20
+"""The tree makes only seven cuts, and every parameter that it is offered costs a sort at each."""
 _MOST_SEGMENTS = 32
 
 
@@ -122,7 +124,7 @@ class Assembly:
         if (step := s.estimate.step.size) >= 0.5:
             raise LeftOut(f"the study's step, {step:g} of each range, is too wide to tell places apart")
         table = rules.evened(*s.estimate.spread_points(s.pair), s.axes, magnitude)
-        return rules.fit_rules(self.space, np.append(s.axes, s.thirds), *table)
+        return rules.fit_rules(self.space, np.append(s.axes, s.thirds[:_RULED_THIRDS]), *table)
 
     def _dependence(self) -> Dependence:
         first, second = (self.space.axes[k] for k in self.subject.axes)

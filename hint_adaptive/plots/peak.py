@@ -21,6 +21,7 @@ from hint_adaptive.plots.style import (
     new_figure,
     short,
     styled,
+    tick,
 )
 from hint_adaptive.records import Floats
 
@@ -118,5 +119,6 @@ def _draw_traces(whole: Axes, gap: Axes, evidence: Evidence, name: str, traces: 
     for plot in (whole, gap):
         plot.set_xlabel("time" if grid.timed else "sample")
         plot.locator_params(nbins=4)
+        plot.yaxis.set_major_formatter(tick)
         plot.margins(x=0)
         plot.spines[["top", "right"]].set_visible(False)
