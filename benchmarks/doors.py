@@ -5,8 +5,9 @@ python -m benchmarks.doors [PARAMETERSxEVALUATIONS ...] [--doors library cli htt
 Each door explores a study of its own without Ray, the simulator's time included. The library and the
 service then start a new process, which takes the other columns from left to right, so `Rank` pays for
 opening and analysing the store. Every command pays for that again, and for starting Python.
-`Map` is the leading pair's as a picture, `Explain` makes no new runs, `Export` is all evaluations as CSV,
-`Report` is the HTML file, and `Resume` adds a hundredth to the budget and ranks again.
+`Map` is the leading pair's as a picture, which no command draws alone. `Explain` makes no new runs, `Export`
+is all evaluations as CSV, `Report` is the HTML file, and `Resume` adds a hundredth to the budget and ranks
+again. The model has main effects in every parameter, and wavy bumps on one pair and one triple.
 """
 
 import argparse
@@ -24,13 +25,13 @@ from typing import NamedTuple
 import hint_adaptive as ha
 
 FEATURES = ("Explore", "Rank", "Map", "Explain", "Export", "Report", "Resume")
-SIZES = ("2x1000", "10x10000", "100x10000", "30x100000", "10x1000000", "100x1000000")
+SIZES = ("2x1000", "100x10000", "30x100000", "10x1000000", "100x1000000")
 MODEL = """
 import numpy as np
 
 rng = np.random.default_rng([4, {size}, {seed}])
 slopes = rng.normal(size={size})
-held = [rng.choice({size}, min(count, {size}), replace=False) for count in (2, 2, 2, 3)]
+held = [rng.choice({size}, min(count, {size}), replace=False) for count in (2, 3)]
 centres, waves = rng.random((2, len(held), 3))
 
 def f(**named):
@@ -100,7 +101,9 @@ def library(case):
 def cli(case):
     def command(*arguments):
         words = [sys.executable, "-m", "hint_adaptive", *map(str, arguments)]
-        return subprocess.run(words, cwd=case.folder, check=True, stdout=subprocess.PIPE).stdout
+        done = subprocess.run(words, cwd=case.folder, capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return done.stdout
 
     lines = ["workers = 0", "progress = false"]
     for table, keys in (("simulator", case.simulator), ("parameters", case.parameters)):
@@ -109,14 +112,17 @@ def cli(case):
     printed = []
     exploring = timed(lambda: printed.append(command("run", "cli.toml", "--budget", case.budget, "--json")))
     pair = json.loads(printed[0])["interactions"][0]["pair"]
-    return *exploring, *timed(
-        lambda: command("report", "cli.hint"),
-        # No command draws a map alone.
-        lambda: command("report", "cli.hint", "--html", "map.html", "--pairs", 1),
-        lambda: command("explain", "cli.hint", *pair),
-        lambda: command("report", "cli.hint", "--evaluations-csv", "runs.csv"),
-        lambda: command("report", "cli.hint", "--html", "report.html"),
-        lambda: command("run", "cli.toml", "--budget", case.extended),
+    ranking = timed(lambda: command("report", "cli.hint"))
+    return (
+        *exploring,
+        *ranking,
+        None,
+        *timed(
+            lambda: command("explain", "cli.hint", *pair),
+            lambda: command("report", "cli.hint", "--evaluations-csv", "runs.csv"),
+            lambda: command("report", "cli.hint", "--html", "report.html"),
+            lambda: command("run", "cli.toml", "--budget", case.extended),
+        ),
     )
 
 
@@ -162,7 +168,8 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 case = Case(Path(folder), size, budget)
                 (case.folder / "model.py").write_text(MODEL.format(size=size, seed=given.seed))
-                row(size, budget, name, *(f"{seconds:.1f}" for seconds in doors[name](case)))
+                cells = ("–" if seconds is None else f"{seconds:.1f}" for seconds in doors[name](case))
+                row(size, budget, name, *cells)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The page and the report of a large study, in which every pair interacts.
+"""The page and the report of a large study, in which every pair interacts: their worst case.
 
 python -m benchmarks.page [--parameters 100] [--evaluations 1000000] [--folder KEPT]
 """
@@ -64,15 +64,13 @@ def measure(folder: Path, parameters: int, evaluations: int) -> None:
                 visit(browser, label, f"{server.link}&study=large")
         with Server(folder) as server:
             visit(browser, "page, after a restart, with the study on disk", f"{server.link}&study=large")
-        with timed("loading the store"):
+        with timed("opening and ranking the store"):
             report = ha.load(store)
+            report.ranking()
         with timed("writing the report"):
             report.save_html(html)
         print(f"report: {html.stat().st_size / 1e6:.1f} MB for {report.evaluations:,} evaluations")
         visit(browser, "report", html.as_uri())
-    with timed("streaming the evaluations as CSV"):
-        size = sum(map(len, report.evaluations_csv()))
-    print(f"CSV: {size / 1e6:.0f} MB")
 
 
 def main() -> None:
