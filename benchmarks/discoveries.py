@@ -16,6 +16,7 @@ ANSWERS = {
     "npzd": {("mu", "m_P"): 1},
 }
 """The worst global rank that each pair may have."""
+CHECKPOINTS = [int(125 * 2 ** (k / 2)) for k in range(-1, 19)]
 SETTINGS = {
     "paper, step 0.1": {"strategy": "paper", "step": 0.1},
     "ours, step 0.1": {"step": 0.1},
@@ -39,20 +40,21 @@ def ranks(report, pairs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(ANSWERS))
-    parser.add_argument("--budget", type=int, default=16_000)
+    parser.add_argument("--budget", type=int, help="By default 8,000, and 22,628 for the paper strategy.")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="Run the settings whose names contain this.")
     options = parser.parse_args()
-    budgets = [int(b) for b in options.budget / 2 ** (np.arange(20, -1, -1) / 2) if b >= 120]
-    print("Seeds of 5 with the answer, after", budgets)
+    print("Seeds of 5 with the answer, after", CHECKPOINTS)
     for name in options.models:
         read, answer = inputs.read_study(EXAMPLES / name / "study.toml"), ANSWERS[name]
         for label, settings in SETTINGS.items():
             if options.only not in label:
                 continue
+            budget = options.budget or (22_628 if "strategy" in settings and name != "bap" else 8000)
+            budgets = [b for b in CHECKPOINTS if b <= budget]
             right, last = np.zeros(len(budgets), int), []
             for seed in range(options.first_seed, options.first_seed + 5):
-                study = read.study.changed(budget=options.budget, seed=seed, **settings)
+                study = read.study.changed(budget=budget, seed=seed, **settings)
                 report = api.run(study, read.backend, 0, None, progress=False)[0]
                 right += [
                     np.less_equal(ranks(after(report, b), answer), [*answer.values()]).all() for b in budgets
@@ -65,7 +67,7 @@ def main():
                 sep="\n  ",
             )
             holds = np.minimum.accumulate(right[::-1])[::-1] >= 4
-            needed = budgets[holds.argmax()] if holds.any() else f"over {options.budget}"
+            needed = budgets[holds.argmax()] if holds.any() else f"over {budget}"
             print(
                 f"{name}, {label}: {needed} evaluations; {right.tolist()}; final step and ranks {last}",
                 flush=True,
