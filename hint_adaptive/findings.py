@@ -33,7 +33,7 @@ def in_words(bounds: Bounds) -> str:
 
 class Region(Frozen):
     bounds: Bounds = Field(description="The pair's two parameters, then any other that confines the region.")
-    strength: float = Field(description="The largest magnitude of the map in the region, in SD units.")
+    strength: float = Field(description="In SD units: the top of the map there; for the whole box, its mean.")
     effect: Effect
 
 

@@ -1,6 +1,8 @@
 """The map between the unit box and the user's parameter values."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,10 @@ class Axis:
     def value(self, unit: float) -> Value:
         value: Value = self.values(np.array([unit])).tolist()[0]
         return value
+
+    @cached_property
+    def ends(self) -> tuple[Value, Value]:
+        return self.value(0), self.value(1)
 
     def locate(self, value: Value) -> float:
         """The unit coordinate of a value that a user gave."""
@@ -101,10 +107,18 @@ class Space:
         return int(self.pair_index[self.index(first), self.index(second)])
 
     def pair_names(self, pair: int) -> tuple[str, str]:
-        return self.names[self.pairs[pair, 0]], self.names[self.pairs[pair, 1]]
+        return self._pair_names[pair]
+
+    @cached_property
+    def _pair_names(self) -> list[tuple[str, str]]:
+        return list(combinations(self.names, 2))
 
     def columns(self, points: Floats) -> Columns:
         return {axis.name: axis.values(points[:, k]) for k, axis in enumerate(self.axes)}
+
+    def table(self, points: Floats) -> NDArray[np.object_]:
+        """(points, parameters), as Python's own values."""
+        return np.array([*self.columns(points).values()], dtype=object).T
 
     def point(self, unit: Floats) -> dict[str, Value]:
         return {axis.name: axis.value(u) for axis, u in zip(self.axes, unit, strict=True)}

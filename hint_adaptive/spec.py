@@ -19,6 +19,7 @@ from pydantic import (
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -51,6 +52,19 @@ def _number(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(_number)]
 Number = Annotated[float, BeforeValidator(_number)]
+Plain = Annotated[Value, BeforeValidator(_plain)]
+
+
+def allowing(text: str) -> WrapValidator:
+    """One message for a union, in place of one for each of its members."""
+
+    def validate(raw: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(raw)
+        except ValidationError:
+            raise ValueError(f"must be {text}, not {raw!r:.80}") from None
+
+    return WrapValidator(validate)
 
 
 class Frozen(BaseModel):
@@ -89,7 +103,7 @@ class Parameter(Frozen):
     high: Number | None = None
     log: bool = False
     integer: bool = False
-    choices: tuple[Annotated[Value, BeforeValidator(_plain)], ...] | None = None
+    choices: tuple[Plain, ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -226,12 +240,6 @@ class Readout(Frozen):
         return self.name or (self.function.target.rpartition(":")[2] if self.function else str(self.kind))
 
 
-_ALLOWED = {
-    "step": 'must be "auto" or a fraction of the range from 1e-6 to 1',
-    "repeats": 'must be "auto" or a whole number from 1 to 100000',
-}
-
-
 class Study(Frozen):
     """Everything about a study but its simulator."""
 
@@ -240,21 +248,19 @@ class Study(Frozen):
     budget: Whole | None = Field(2000, ge=1, le=MAX_EVALUATIONS)
     seed: Whole = Field(0, ge=0, lt=2**63)
     strategy: Literal["adaptive", "paper"] = "adaptive"
-    step: Literal["auto"] | Annotated[Number, Field(ge=1e-6, le=1)] = "auto"
-    repeats: Literal["auto"] | Annotated[Whole, Field(ge=1, le=100_000)] = "auto"
+    step: Annotated[
+        Literal["auto"] | Annotated[Number, Field(ge=1e-6, le=1)],
+        allowing('"auto" or a fraction of the range from 1e-6 to 1'),
+    ] = "auto"
+    repeats: Annotated[
+        Literal["auto"] | Annotated[Whole, Field(ge=1, le=100_000)],
+        allowing('"auto" or a whole number from 1 to 100000'),
+    ] = "auto"
     threshold: Number = Field(3.0, gt=0, allow_inf_nan=False)
     timeout: Number | None = Field(None, gt=0, allow_inf_nan=False)
     stop_when_settled: bool = False
     readouts: tuple[Readout, ...] = Field(default=(), max_length=MAX_OUTPUTS)
     prior: Literal["add", "multiply"] = "add"
-
-    @field_validator("step", "repeats", mode="wrap")
-    @classmethod
-    def _one_message(cls, raw: Any, handler: ValidatorFunctionWrapHandler, info: Any) -> Any:
-        try:
-            return handler(raw)
-        except ValidationError:
-            raise ValueError(f"{_ALLOWED[info.field_name]}, not {raw!r:.80}") from None
 
     @field_validator("readouts", mode="wrap")
     @classmethod

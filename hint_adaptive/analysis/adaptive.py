@@ -17,6 +17,8 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 _SIGNIFICANT = 3.2
 _LARGEST_FOR_AUTOMATIC = 3
 """A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
+_AMPLE = 1500
+"""With this many uniform stencils for each pair, a large slice's fit costs seconds and adds nothing."""
 _STEADY = 0.05
 """A shared seed that leaves less of H to chance than this has no events to speak of."""
 
@@ -135,7 +137,9 @@ class Adaptive(Estimate):
         d = self.differences
         if d.noisy:
             return []
-        largest = slices.SMALL if self.wanted_step.rough else slices.LARGEST
+        surveyed = (d.quads.role == Role.SURVEY) & d.known & (d.step == self.wanted_step.size)
+        ample = surveyed.sum() > _AMPLE * self.seen.sum()
+        largest = slices.SMALL if self.wanted_step.rough or ample else slices.LARGEST
         if self._planning and d.output and d.output.automatic:
             largest = _LARGEST_FOR_AUTOMATIC
         served = slices.neighbourhoods(self.adjacent, largest)
@@ -239,12 +243,13 @@ class Adaptive(Estimate):
         start = np.array([self.means.magnitude[pair], self.means.signed[pair]])
         if not own.derivative.any():
             return np.zeros((2, CELLS, CELLS))
-        maps = np.broadcast_to(start[:, None, None], (2, CELLS, CELLS))
+        maps = start[:, None, None]
         if len(own.pair) >= 4:
             maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
         # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
         largest = np.abs(own.derivative).max()
-        return np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
+        maps = np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
+        return np.broadcast_to(maps, (2, CELLS, CELLS))
 
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         if pair in self.fitted:

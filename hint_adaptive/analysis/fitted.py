@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from hint_adaptive.analysis.samples import Samples
-from hint_adaptive.analysis.slices import Slice
+from hint_adaptive.analysis.slices import SMALL, Slice
 from hint_adaptive.analysis.smoothing import cells, smooth
 from hint_adaptive.analysis.surrogate import Surrogate
 from hint_adaptive.records import Floats, Ints, Role
@@ -105,9 +105,12 @@ class Fitted:
     @cached_property
     def reach(self) -> float:
         """Half the width of the global score's interval."""
-        drift = np.abs(self.layers[0] - self._layers(self.slice.earlier_fit)[0])
-        settling = np.nanmean(drift) + abs(self._corrections[0][0])
-        return float(min(settling, 2.5 * self._corrections[1][0]) + 0.02 * self.means[0])
+        reach = 2.5 * self._corrections[1][0]
+        # Drawing every pair of a large slice twice is slow, and real stencils have measured the error.
+        if len(self.slice.axes) <= SMALL or np.isinf(reach):
+            drift = np.abs(self.layers[0] - self._layers(self.slice.earlier_fit)[0])
+            reach = min(reach, np.nanmean(drift) + abs(self._corrections[0][0]))
+        return float(reach + 0.02 * self.means[0])
 
     def maps(self) -> Floats:
         residual = smooth(self.samples.position, self.residuals[:2], np.zeros(2), proof=2.5)

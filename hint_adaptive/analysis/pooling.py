@@ -95,4 +95,4 @@ def _credit(forecast: Floats, found: Floats) -> float:
     if both.sum() < FEWEST_PAIRS // 2:
         return 0.0
     ranks = np.array([forecast[both], found[both]]).argsort(axis=1).argsort(axis=1)
-    return float(np.clip((np.corrcoef(ranks)[0, 1] - 0.3) / 0.4, 0, 1))
+    return float(np.clip((np.asarray(np.corrcoef(ranks))[0, 1] - 0.3) / 0.4, 0, 1))

@@ -91,47 +91,33 @@ class Ranking:
         rows = np.take_along_axis(
             d.quads.rows[quads], np.arange(4) ^ ((start > end) @ [1, 2])[:, None], axis=1
         )
-        lower, upper = (
-            list(
-                zip(
-                    *(column.tolist() for column in self.space.columns(d.evidence.points(corner)).values()),
-                    strict=True,
-                )
-            )
-            for corner in (rows[:, 0], rows[:, 3])
-        )
-        names = self.space.names
+        lower, upper = (self.space.table(d.evidence.points(rows[:, k])) for k in (0, 3))
+        stepped = np.take_along_axis(upper, self.space.pairs[pairs], axis=1)
+        columns = (pairs, lower, stepped, d.values[rows], d.derivative(quads), rows)
+        # Validating every parameter of every peak would cost more than the rest of the analysis.
         return {
-            pair: Peak(
-                point=dict(zip(names, low, strict=True)),
-                stepped={names[k]: high[k] for k in self.space.pairs[pair]},
+            pair: Peak.model_construct(
+                point=dict(zip(self.space.names, low, strict=True)),
+                stepped=dict(zip(self.space.pair_names(pair), high, strict=True)),
                 outputs=tuple(y),
                 additive=y[1] + y[2] - y[0],
                 derivative=derivative,
                 rows=tuple(own),
             )
-            for pair, low, high, y, derivative, own in zip(
-                pairs.tolist(),
-                lower,
-                upper,
-                d.values[rows].tolist(),
-                d.derivative(quads).tolist(),
-                rows.tolist(),
-                strict=True,
-            )
+            for pair, low, high, y, derivative, own in zip(*(x.tolist() for x in columns), strict=True)
         }
 
     def _everywhere(self, pair: int) -> Region:
         scores = self.estimate.scores
         return Region(
-            bounds={self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.space.pairs[pair]},
-            strength=float(self.estimate.maps(pair)[0].max()),
+            bounds={self.space.names[k]: self.space.axes[k].ends for k in self.space.pairs[pair]},
+            strength=scores.magnitude[pair] / self.estimate.sd,
             effect=_effect(scores.signed[pair], scores.magnitude[pair]),
         )
 
     def _regions(self, pair: int) -> list[Region]:
         magnitude, signed = self.estimate.maps(pair)
-        if magnitude.min() == magnitude.max():
+        if windows.is_flat(magnitude):
             return [self._everywhere(pair)]
         axes = self.space.pairs[pair]
         points, size = self.estimate.spread_points(pair)

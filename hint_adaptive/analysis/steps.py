@@ -61,8 +61,8 @@ def _above_floor(d: Differences) -> Step:
 
 def nested(d: Differences) -> Floats:
     """H across a cut of the parameters, as (cores, 4): at the first four steps, around one centre each."""
-    quads = np.flatnonzero(d.quads.role == Role.NESTED)
-    quads = quads[: len(quads) // NESTED_STEPS * NESTED_STEPS].reshape(-1, NESTED_STEPS)
+    probes = np.flatnonzero(d.quads.role == Role.NESTED)
+    quads = probes[: len(probes) // NESTED_STEPS * NESTED_STEPS].reshape(-1, NESTED_STEPS)
     derivative = np.where(d.clear[quads], d.value[quads], 0) / d.step[quads] ** 2
     return np.asarray(derivative[(d.known[quads] & (d.step[quads] == LADDER[:NESTED_STEPS])).all(axis=1)])
 
@@ -84,7 +84,9 @@ def _agreeing(d: Differences, chosen: Step) -> Step:
     unexplained = np.abs(last - wide) - 30 * np.abs(wide - fine)
     if unexplained.max() < max(np.abs(wide).mean() / 2, _JUMP * d.character.spread / LADDER[3] ** 2):
         if close:
-            return Step(chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}", NESTED_PROBES[0])
+            return Step(
+                chosen.size, f"{chosen.reason} and agree with those at {ROUGH_STEP}", NESTED_PROBES[0]
+            )
         # Averaging can only shrink H, so a wide step that sees more has met jumps that narrow stencils miss.
         if discord(fine, wider) < 0.15 and np.abs(fine).sum() >= 0.7 * np.abs(wide).sum():
             return Step(chosen.size, f"{chosen.reason} and agree with those at {LADDER[1]}", NESTED_PROBES[1])

@@ -10,14 +10,18 @@ _REACH = 4
 _MOST_REGIONS = 12
 
 
+def is_flat(magnitude: Floats) -> bool:
+    return bool(magnitude.min() == magnitude.max())
+
+
 def activations(magnitude: Floats, floor: float = 0.0) -> Floats:
     """The largest window mean at each side from 1 up; 0 for the sides that cannot reach `floor`."""
     size = len(magnitude)
+    if is_flat(magnitude):
+        return np.full(size, magnitude[0, 0])
     table = np.zeros((size + 1, size + 1))
     table[1:, 1:] = magnitude.cumsum(axis=0).cumsum(axis=1)
     best = np.zeros(size)
-    if magnitude.min() == magnitude.max():
-        return np.full(size, magnitude.max())
     for side in range(1, size + 1):
         if side**2 * floor > table[-1, -1]:
             break

@@ -136,7 +136,9 @@ def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
     if d.pending[nested[: steps.NESTED_STEPS * needed]].any():
         return True
     # Rare jumps may escape the first probes, so more follow as the study grows.
-    later = min(len(d.values) // _ROWS_PER_PROBE, _LATER_PROBES) * (estimate.study.step == "auto" and not estimate.rough)
+    later = min(len(d.values) // _ROWS_PER_PROBE, _LATER_PROBES) * (
+        estimate.study.step == "auto" and not estimate.rough
+    )
     if (missing := needed + later - drawn) <= 0 or active.sum() < 2:
         return False
     ladder = steps.LADDER[: steps.NESTED_STEPS]

@@ -7,19 +7,24 @@ import numpy as np
 
 from hint_adaptive.records import Ints, Job, Results
 
-BATCH_SECONDS = 0.1
+_BATCH_SECONDS = 0.1
 """Enough work to hide the cost of a call, and little enough to lose."""
+_CALLS_A_SECOND = 150
+"""Over all the workers. Each call costs the controller about a millisecond."""
 _MAX_BATCH = 20_000
 _MAX_BATCH_BYTES = 32_000_000
 
 
 class Backlog:
-    def __init__(self, timeout: float | None = None) -> None:
+    def __init__(self, timeout: float | None = None, width: int = 1) -> None:
+        self._aim = max(_BATCH_SECONDS, width / _CALLS_A_SECOND)
+        self.patience = 2 * self._aim
+        """The seconds after which a worker hands back what is left of its batch."""
         self._longest = (timeout or math.inf) / 2
         self._fastest = math.inf
         self._jobs: deque[Job] = deque()
         self.batch = 1
-        """How many runs take about `BATCH_SECONDS`."""
+        """How many runs take about `_aim` seconds."""
         self._runs = self._seconds = 0.0
 
     def __len__(self) -> int:
@@ -51,7 +56,7 @@ class Backlog:
         self._runs = self._runs * 0.7 + runs
         self._seconds = self._seconds * 0.7 + sum(results.seconds for results in made)
         size = sum(output.nbytes for results in made for output in results.outputs.values()) / runs
-        seconds = BATCH_SECONDS
+        seconds = self._aim
         if vectorized:
             # A call may cost much the same for one run as for thousands, so it must dwarf the fastest seen.
             whole = [results.seconds for results in made if not results.failures]

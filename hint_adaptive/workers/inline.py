@@ -11,7 +11,7 @@ from time import perf_counter
 from hint_adaptive.records import Ints, Job, Results
 from hint_adaptive.simulators import Backend
 from hint_adaptive.spec import Study
-from hint_adaptive.workers.backlog import BATCH_SECONDS, Backlog
+from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 
 
@@ -34,7 +34,7 @@ class InlineRunner:
             start = perf_counter()
             try:
                 with _prints.diverted():
-                    self._evaluator.run(job, made.append, 2 * BATCH_SECONDS)
+                    self._evaluator.run(job, made.append, self._backlog.patience)
             finally:
                 # After Ctrl-C, the runs already made wait here for the next call.
                 self._finished = results_of(job, made, perf_counter() - start)

@@ -15,7 +15,6 @@ from typing import IO, Any
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.records import Job, Results
 from hint_adaptive.workers import warden
-from hint_adaptive.workers.backlog import BATCH_SECONDS
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.recipe import Recipe
 from hint_adaptive.workers.spool import Spool
@@ -81,8 +80,8 @@ class Sandbox:
         self._vectorized = bool(answer)
         return self._vectorized
 
-    def run(self, job: Job, singly: bool = False) -> list[Results]:
-        """Makes the first runs of a job. Whatever is not in the results has not run."""
+    def run(self, job: Job, patience: float, singly: bool = False) -> list[Results]:
+        """Makes the first runs of a job, for about `patience` seconds. Those not in the results have not run."""
         if self._child is None or self._child.poll():
             self.load(self._recipe)
         assert self._child
@@ -90,7 +89,7 @@ class Sandbox:
         self._printed.truncate(0)
         timeout = self._recipe.timeout or 0
         try:
-            self._child.send((job, max(1, timeout) if singly else 2 * BATCH_SECONDS, singly))
+            self._child.send((job, max(1, timeout) if singly else patience, singly))
             if not timeout or self._answers(self._child, job, timeout):
                 answer: list[Results] | str = self._child.recv()
                 if isinstance(answer, str):
@@ -105,7 +104,7 @@ class Sandbox:
         if fault.kind == "timeout" and progress.seconds < timeout:
             return progress.results  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
-            return progress.results + self.run(progress.rest, singly=True)
+            return progress.results + self.run(progress.rest, patience, singly=True)
         return progress.blaming(1, fault)
 
     def unload(self) -> None:

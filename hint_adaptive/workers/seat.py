@@ -101,7 +101,7 @@ class Seat:
         host, start, made = self._host, time.monotonic(), []
         try:
             with self._interruptible(share):
-                made = host.call("run", job)
+                made = host.call("run", job, share.backlog.patience)
             with self._lock:
                 share.backlog.measure(made, self._vectorized)
         except LostError as error:

@@ -29,7 +29,7 @@ class Share:
         self.most = most
         """The most instances that the backend allows."""
         self.width = width
-        self.backlog = Backlog(recipe.timeout)
+        self.backlog = Backlog(recipe.timeout, width)
         self.instances = 0
         self.running = 0
         """Batches under way."""

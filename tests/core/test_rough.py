@@ -45,4 +45,6 @@ def test_strong_main_effects_do_not_promote_their_pair():
         kinks = sum(0.05 * np.abs(x[p] - x[q]) for p in NAMES for q in NAMES if p < q)
         return kinks + np.abs(x["i"] - x["j"]) + 50 * x["a"] + 40 * x["b"] + 30 * x["c"]
 
-    assert [leader(explore(model, NAMES, 3000, seed=seed, vectorized=True)) for seed in range(4)] == ["ij"] * 4
+    assert [leader(explore(model, NAMES, 3000, seed=seed, vectorized=True)) for seed in range(4)] == [
+        "ij"
+    ] * 4
