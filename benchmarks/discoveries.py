@@ -41,10 +41,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(ANSWERS))
     parser.add_argument("--budget", type=int, help="By default 8,000, and 22,628 for the paper strategy.")
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="Run the settings whose names contain this.")
     options = parser.parse_args()
-    print("Seeds of 5 with the answer, after", CHECKPOINTS)
+    print(f"Seeds of {options.seeds} with the answer, after", CHECKPOINTS)
     for name in options.models:
         read, answer = inputs.read_study(EXAMPLES / name / "study.toml"), ANSWERS[name]
         for label, settings in SETTINGS.items():
@@ -53,7 +54,7 @@ def main():
             budget = options.budget or (22_628 if "strategy" in settings and name != "bap" else 8000)
             budgets = [b for b in CHECKPOINTS if b <= budget]
             right, last = np.zeros(len(budgets), int), []
-            for seed in range(options.first_seed, options.first_seed + 5):
+            for seed in range(options.first_seed, options.first_seed + options.seeds):
                 study = read.study.changed(budget=budget, seed=seed, **settings)
                 report = api.run(study, read.backend, 0, None, progress=False)[0]
                 right += [
@@ -66,12 +67,13 @@ def main():
                 *(in_words(r.bounds) for r in leader.regions[:2]),
                 sep="\n  ",
             )
-            holds = np.minimum.accumulate(right[::-1])[::-1] >= 4
-            needed = budgets[holds.argmax()] if holds.any() else f"over {budget}"
-            print(
-                f"{name}, {label}: {needed} evaluations; {right.tolist()}; final step and ranks {last}",
-                flush=True,
+            reached = 5 * right >= 4 * options.seeds
+            first, lasting = (
+                budgets[met.argmax()] if met.any() else f"over {budget}"
+                for met in (reached, np.minimum.accumulate(reached[::-1])[::-1])
             )
+            print(f"  seeds with the answer {right.tolist()}; final step and ranks {last}")
+            print(f"{name}, {label}: first at {first}, holds from {lasting}", flush=True)
 
 
 if __name__ == "__main__":

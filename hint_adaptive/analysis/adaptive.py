@@ -19,8 +19,6 @@ _LARGEST_FOR_AUTOMATIC = 3
 """A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
 _AMPLE = 1500
 """With this many uniform stencils for each pair, a large slice's fit costs seconds and adds nothing."""
-_STEADY = 0.05
-"""A shared seed that leaves less of H to chance than this has no events to speak of."""
 
 
 class Adaptive(Estimate):
@@ -73,10 +71,8 @@ class Adaptive(Estimate):
         d = self.differences
         if not d.noisy:
             return self.wanted_step.rough
-        wide, means = self._widest
-        if not d.seeds_cancel_noise or np.count_nonzero(means.magnitude) < pooling.FEWEST_PAIRS:
-            return False
-        return bool(np.sqrt(wide.variance).sum() > _STEADY * np.abs(wide.derivative).sum())
+        crowded = np.count_nonzero(self._widest_means.magnitude) >= pooling.FEWEST_PAIRS
+        return bool(crowded and d.seeds_cancel_noise and d.seeds_move_stencils)
 
     @cached_property
     def pooled(self) -> Floats:
@@ -100,17 +96,16 @@ class Adaptive(Estimate):
         return d.strongest(among, np.abs(d.value) / (d.floor + 1e-300) if d.noisy else np.abs(d.value))
 
     @cached_property
-    def _widest(self) -> tuple[Samples, Means]:
-        """A stochastic output at the step that shows most through its noise."""
+    def _widest_means(self) -> Means:
+        """Of a stochastic output, at the step that shows most through its noise."""
         if (step := steps.widest(self.study)) == self.step.size:
-            return self._raw_samples, self._raw_means
-        wide = samples.gather(self.differences, step)
-        return wide, samples.means(wide, len(self.space.pairs))
+            return self._raw_means
+        return samples.means(samples.gather(self.differences, step), len(self.space.pairs))
 
     @cached_property
     def significance(self) -> Floats:
         """By pair, the mean H at the widest step, in standard errors."""
-        means = self._widest[1]
+        means = self._widest_means
         return np.asarray(np.abs(means.signed) / (means.signed_error + 1e-300))
 
     @cached_property

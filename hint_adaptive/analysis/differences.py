@@ -112,16 +112,31 @@ class Differences:
         return 2 * self.character.scatter
 
     @cached_property
+    def _twins(self) -> Ints:
+        """(n, 2): the first stencils of the widest survey that were run with two seeds."""
+        surveyed = (self.quads.role == Role.SURVEY) & self.known
+        quads = np.flatnonzero(surveyed & (self.step == self.step[surveyed].max(initial=0)))[:20_000]
+        first, group = groups(self.core[quads], self.quads.pair[quads])
+        twins = np.column_stack([quads[first][group], quads])
+        return np.asarray(twins[twins[:, 0] != twins[:, 1]])
+
+    @cached_property
     def seeds_cancel_noise(self) -> bool:
         """Whether a shared seed makes most stencils far quieter than their corners. Assumed until it is measured."""
-        if not self.character.honours_seed:
-            return False
-        surveyed = (self.quads.role == Role.SURVEY) & self.known
-        quads = np.flatnonzero(surveyed & (self.step == self.step[surveyed].max(initial=0)))[:2000]
-        first, group = groups(self.core[quads], self.quads.pair[quads])
-        # The gap between a stencil's two seeds; nearly three scatters if its corners are independent.
-        gaps = np.abs(np.bincount(group, self.value[quads] - self.value[quads[first]][group]))
-        return not len(gaps) or bool(np.median(gaps) < 0.6 * self.character.scatter)
+        if not self.character.honours_seed or not len(self._twins):
+            return bool(self.character.honours_seed)
+        gaps = np.abs(np.diff(self.value[self._twins]))
+        corner_gaps = np.abs(np.diff(self.values[self.quads.rows[self._twins]], axis=1))
+        # A stencil's gap is twice that of its corners if they are independent.
+        return bool(np.median(gaps) < 0.5 * corner_gaps.mean())
+
+    @cached_property
+    def seeds_move_stencils(self) -> bool:
+        """Whether a fifth of the stencils change noticeably with the seed. Assumed until it is measured."""
+        values = self.value[self._twins]
+        values = values[(np.abs(values) > self.precision[self._twins]).any(axis=1)]
+        moved = np.abs(values[:, 0] - values[:, 1]) > 0.05 * np.abs(values[:, 0])
+        return bool(5 * moved.sum() >= len(moved))
 
     def ends(self, quads: Ints) -> tuple[Floats, Floats]:
         """The values of a stencil's two parameters, (quads, 2), at its first row and at its last."""

@@ -17,7 +17,7 @@ _MOST_WORTH = 30
 """In samples."""
 _CAP = 0.4
 """A core counts half at this many times the median activity, times the root of the number of cores."""
-_SHARE_WORTH = 8
+_SHARE_WORTH = 20
 """In samples, for each unit of a pair's skew."""
 _LEAST_SHARE = 0.01
 _TINY = 1e-300
