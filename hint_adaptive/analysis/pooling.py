@@ -17,6 +17,8 @@ _MOST_WORTH = 30
 """In samples."""
 _CAP = 0.4
 """A core counts half at this many times the median activity, times the root of the number of cores."""
+_MANY_CORES = 150
+"""Past this the cap lifts quickly, however far the jumps stand above the median."""
 _SHARE_WORTH = 20
 """In samples, for each unit of a pair's skew."""
 _LEAST_SHARE = 0.01
@@ -38,9 +40,9 @@ def pooled(d: Differences, samples: Samples, means: Means, measured: Bools, *, r
     if need <= 0:
         return means.magnitude
     compared, exposure = _compared(own.core, own.pair, np.abs(own.derivative), len(measured))
-    forecast = _forecast(d, own)
+    forecast, credit = _tested(_forecast(d, own), compared)
     forecast *= compared @ exposure / (forecast @ exposure + _TINY)
-    worth = _MOST_WORTH * _credit(forecast, compared)
+    worth = _MOST_WORTH * credit
     blend = measured * (compared * exposure + worth * forecast) / (exposure + worth + _TINY)
     blend *= means.magnitude @ means.number / (blend @ means.number + _TINY)
     return np.asarray(means.magnitude + min(2 * need, 1) * (blend - means.magnitude))
@@ -57,13 +59,12 @@ def signal_shares(raw: Means, denoised: Means) -> Floats:
 def _compared(core: Ints, member: Ints, size: Floats, members: int) -> tuple[Floats, Floats]:
     """Each member's relative mean size, with the wildest cores tamed, and how many average cores it has seen."""
     core = np.unique(core, return_inverse=True)[1]
-    level, _ = _levels(core, member, size, members)
-    # One strong member is that member's own feature, and no reason to discount its core.
-    largest = np.zeros(core.max() + 1)
-    np.maximum.at(largest, core, size)
-    activity = (np.bincount(core, size) - largest) / (np.bincount(core, level[member]) + _TINY)
-    if (activity > 0).any():
-        cap = _CAP * np.sqrt(len(activity)) * np.median(activity[activity > 0])
+    activity = np.bincount(core, size) / (
+        np.bincount(core, _levels(core, member, size, members)[0][member]) + _TINY
+    )
+    if len(active := activity[activity > 0]):
+        count = len(activity)
+        cap = _CAP * np.sqrt(count) * np.median(active) + (count / _MANY_CORES) ** 2 * active.mean()
         size = size / (1 + activity / cap)[core]
     return _levels(core, member, size, members)
 
@@ -89,10 +90,14 @@ def _forecast(d: Differences, own: Samples) -> Floats:
     return np.asarray(effects.min(axis=1) * effects.max(axis=1) ** 0.6)
 
 
-def _credit(forecast: Floats, found: Floats) -> float:
-    """From 0 to 1, by how well the forecast orders the pairs. Main effects may have nothing to do with H."""
+def _tested(forecast: Floats, found: Floats) -> tuple[Floats, float]:
+    """The forecast, flattened to the slope that the pairs bear out, and its credit from 0 to 1.
+
+    Main effects may have nothing to do with H.
+    """
     both = (forecast > 0) & (found > 0)
     if both.sum() < FEWEST_PAIRS // 2:
-        return 0.0
-    ranks = np.array([forecast[both], found[both]]).argsort(axis=1).argsort(axis=1)
-    return float(np.clip((np.asarray(np.corrcoef(ranks))[0, 1] - 0.3) / 0.4, 0, 1))
+        return forecast, 0.0
+    spread = np.asarray(np.cov(np.log([forecast[both], found[both]])))
+    slope, agreement = spread[0, 1] / (np.array([spread[0, 0], np.sqrt(spread[0, 0] * spread[1, 1])]) + _TINY)
+    return forecast ** np.clip(slope, 0.01, 1), float(np.clip((agreement - 0.3) / 0.4, 0, 1))

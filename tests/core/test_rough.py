@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,29 +9,30 @@ NAMES = "abcdefghij"
 WEIGHTS = np.array([1, 0.8, 0.4, 0.3, 0.3, 0.2, 0.2, 0.15, 0.1, 0.1])
 
 
-def cliff(**x):
+def cliff(height=1, /, **x):
     """A jump across a plane, on a gentle curve that makes every pair interact."""
     along = WEIGHTS @ (np.array([*x.values()]) - 0.5)
-    return (along > 0.3) + 0.1 * along**2
+    return height * (along > 0.3) + 0.1 * along**2
 
 
 def leader(report):
     return "".join(report.ranking(by="global")[0].pair)
 
 
-def test_a_jump_that_every_parameter_crosses_is_ranked_from_few_evaluations():
-    def right(**settings):
-        reports = [explore(cliff, NAMES, 1500, seed=seed, vectorized=True, **settings) for seed in range(8)]
-        return sum(leader(report) == "ab" for report in reports)
-
-    assert right() >= 7 and right(strategy="paper", step=0.1) <= 5
+def test_a_jump_on_a_smooth_background_is_noticed_and_ranked():
+    reports = [explore(cliff, NAMES, 1000, seed=seed, vectorized=True) for seed in range(8)]
+    assert sum(report.document().step == 0.1 and leader(report) == "ab" for report in reports) >= 7
+    smooth = [explore(partial(cliff, 0), NAMES, 200, seed=seed, vectorized=True) for seed in range(4)]
+    assert all(report.document().step == 0.01 for report in smooth)
 
 
 def test_its_scores_converge_on_the_plain_mean():
     rng = np.random.default_rng(0)
-    base, step = rng.random((10, 200_000)) * 0.9, 0.1 * np.eye(10)[:, :, None]
+    lower, step = rng.random((10, 200_000)) * 0.9, 0.1 * np.eye(10)[:, :, None]
+    turned = rng.random(lower.shape) < 0.5
 
     def truth(i, j):
+        base = lower + 0.1 * turned * ~np.isin(range(10), (i, j))[:, None]
         corners = (base, base + step[i], base + step[j], base + step[i] + step[j])
         values = [cliff(**dict(zip(NAMES, corner, strict=True))) for corner in corners]
         return np.abs(values[0] - values[1] - values[2] + values[3]).mean() / 0.01
@@ -37,7 +40,7 @@ def test_its_scores_converge_on_the_plain_mean():
     report = explore(cliff, NAMES, 150_000, vectorized=True)
     assert report.document().step == 0.1
     for i, j in ((0, 1), (0, 2), (1, 3)):
-        assert report.interaction(NAMES[i], NAMES[j]).global_score == pytest.approx(truth(i, j), rel=0.2)
+        assert report.interaction(NAMES[i], NAMES[j]).global_score == pytest.approx(truth(i, j), rel=0.1)
 
 
 def test_strong_main_effects_do_not_promote_their_pair():
