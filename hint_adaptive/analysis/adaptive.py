@@ -17,6 +17,7 @@ from hint_adaptive.records import Bools, Floats, Ints, Role
 _SIGNIFICANT = 3.2
 _LARGEST_FOR_AUTOMATIC = 3
 """A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
+_FEWEST_ROUGH = 7
 _AMPLE = 1500
 """With this many uniform stencils for each pair, a large slice's fit costs seconds and adds nothing."""
 
@@ -71,7 +72,8 @@ class Adaptive(Estimate):
         d = self.differences
         if not d.noisy:
             return self.wanted_step.rough
-        crowded = np.count_nonzero(self._widest_means.magnitude) >= pooling.FEWEST_PAIRS
+        enough = np.clip(len(self.space.pairs) / 4, _FEWEST_ROUGH, pooling.FEWEST_PAIRS)
+        crowded = np.count_nonzero(self._widest_means.magnitude) >= enough
         return bool(crowded and d.seeds_cancel_noise and d.seeds_move_stencils)
 
     @cached_property
@@ -178,6 +180,9 @@ class Adaptive(Estimate):
             raw = self._raw_means
             low = np.where(self.seen, low, 0)
             high = np.maximum(high, np.abs(raw.signed) + 2 * raw.signed_error)
+            if self.rough:
+                # Noise may hide how H changes sign, which puts its mean size anywhere up to that of the samples.
+                high = np.maximum(high, raw.scores()[3])
         else:
             # One difference is the integral of H over its stencil, so it stands in until a sample meets the feature.
             missed = np.flatnonzero(self.seen & (magnitude == 0))
@@ -185,6 +190,10 @@ class Adaptive(Estimate):
             magnitude[missed], high[missed] = np.abs(d.value[witness]), np.inf
             signed = np.where(np.isinf(high), magnitude * self._lean(np.isinf(high)), signed)
             high[~self.seen] = self._floor if d.known.any() else np.inf
+        if self.step.spans_box:
+            # The other parameters sit at their ends too, which matters as much as H varies with them.
+            doubt = np.sqrt(np.maximum(self.means.square - self.means.signed**2, 0)) / 2
+            low, high = np.maximum(low - doubt, 0), high + doubt
         return Scores(magnitude, signed, low, high)
 
     def _lean(self, wanted: Bools) -> Floats:
@@ -239,7 +248,7 @@ class Adaptive(Estimate):
         if not own.derivative.any():
             return np.zeros((2, CELLS, CELLS))
         maps = start[:, None, None]
-        if len(own.pair) >= 4:
+        if len(own.pair) >= 4 and not self.step.spans_box:
             maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
         # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
         largest = np.abs(own.derivative).max()

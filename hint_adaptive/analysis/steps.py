@@ -15,6 +15,7 @@ NESTED_PROBES = (4, 12)
 NESTED_STEPS = 4
 _JUMP = 0.05
 _MARGIN = 3
+_SEEDED_MARGIN = 1
 _FAINT = 0.003
 
 
@@ -24,6 +25,11 @@ class Step(NamedTuple):
     wanted_probes: int = 0
     """How many nested probes the choice should rest on."""
     rough: bool = False
+
+    @property
+    def spans_box(self) -> bool:
+        """Its stencils all cover the centre, so they cannot tell places apart."""
+        return self.size >= 0.5
 
 
 def widest(study: Study) -> float:
@@ -108,7 +114,9 @@ def _above_randomness(d: Differences) -> Step:
             continue
         noise = d.noise(step) ** 2 + float(np.median(d.precision[quads[d.known[quads]]])) ** 2 + 1e-300
         score = signal.sum() / (noise * np.sqrt(len(signal)))
-        if signal.mean() > _MARGIN * noise and score > 6:
+        # Once a seed cancels the noise, what is left is H's own variety, and the widest step would erase the map.
+        margin = _SEEDED_MARGIN if d.seeds_cancel_noise and step == LADDER[-2] else _MARGIN
+        if signal.mean() > margin * noise and score > 2 * margin:
             return Step(
                 step, "the output is stochastic, and this is the smallest step seen to clear its noise"
             )

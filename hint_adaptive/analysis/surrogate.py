@@ -27,6 +27,8 @@ _PRODUCT_PRIOR = 10.0
 _FULL_DIMENSIONS = 5
 _PLANES = 3
 _LOST = 0.12
+_CACHED_ROWS = 32
+"""Stencils whose slopes fit in the CPU's cache together."""
 _BLOB_PRIORS = ((1, 10), (0.6, 0.01), (1.7, 0.01))
 
 
@@ -86,10 +88,12 @@ class Surrogate:
 
     def at_stencils(self, axes: tuple[int, int], start: Floats, end: Floats) -> Floats:
         """H for stencils that run from the points `start` to the points `end`."""
-        first, second = (self._slopes(axis, start[:, axis], end[:, axis]) for axis in axes)
-        return np.asarray(
-            np.einsum("nk,nk->n", first * second, self._others(axes, start)) + self.products[axes]
-        )
+        others, values = self._others(axes, start), np.empty(len(start))
+        for row in range(0, len(start), _CACHED_ROWS):
+            rows = slice(row, row + _CACHED_ROWS)
+            first, second = (self._slopes(axis, start[rows, axis], end[rows, axis]) for axis in axes)
+            values[rows] = np.einsum("nk,nk->n", first * second, others[rows])
+        return np.asarray(values + self.products[axes])
 
     def largest(self, axes: tuple[int, int], lower: Floats, upper: Floats, hidden: Floats) -> Floats:
         """For each of the (hidden, axes) other values, the largest |H| of the stencils with these corners."""

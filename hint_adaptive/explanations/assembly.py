@@ -106,10 +106,12 @@ class Assembly:
             points = self.space.snap(draws)
             data = data.joined(points, self.lab.points(points))
         ranked = np.lexsort((-s.estimate.scores.magnitude, ~s.estimate.seen))
-        pairs = self.space.pairs[[s.pair, *ranked[ranked != s.pair][: _PRODUCTS - 1]]]
+        ranked = np.append(s.pair, ranked[ranked != s.pair][: _PRODUCTS - 1])
+        # An exact stencil that shows nothing outweighs a product that merely soaks up the misfit.
+        pairs = self.space.pairs[ranked[s.estimate.seen[ranked] | s.noisy]]
         character = s.estimate.differences.character
         noise = Noise(character.scatter, bool(character.honours_seed)) if s.noisy else Noise()
-        equation, self.fit = fit_equation(self.space, data, pairs, s.counts, noise)
+        equation, self.fit = fit_equation(self.space, data, self.space.pairs[s.pair], pairs, s.counts, noise)
         return equation
 
     @cached_property
@@ -121,8 +123,8 @@ class Assembly:
     def _rules(self) -> Rules:
         s = self.subject
         magnitude = self._maps[0]
-        if (step := s.estimate.step.size) >= 0.5:
-            raise LeftOut(f"the study's step, {step:g} of each range, is too wide to tell places apart")
+        if (step := s.estimate.step).spans_box:
+            raise LeftOut(f"the study's step, {step.size:g} of each range, is too wide to tell places apart")
         table = rules.evened(*s.estimate.spread_points(s.pair), s.axes, magnitude)
         return rules.fit_rules(self.space, np.append(s.axes, s.thirds[:_RULED_THIRDS]), *table)
 

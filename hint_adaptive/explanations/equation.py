@@ -65,7 +65,6 @@ def _design(monomials: Sequence[_Monomial], points: Floats, *, centred: bool = F
 
 
 def _candidates(space: Space, points: Floats, pairs: Ints, logs: bool) -> list[_Monomial]:
-    """The products of the first pair come first."""
     levels = {
         factor: len(np.unique(factor.of(points[:, k])))
         for k in range(space.size)
@@ -183,15 +182,17 @@ def _noise_variance(data: Sample, noise: Noise, counts: bool) -> float:
     return float(np.clip(data.values.mean(), variance, 10 * variance)) if counts else variance
 
 
-def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: Noise) -> tuple[Equation, Fit]:
-    """`pairs` may have products, and the first is the one to explain. Raises `LeftOut` for a poor fit."""
+def fit_equation(
+    space: Space, data: Sample, axes: Ints, pairs: Ints, counts: bool, noise: Noise
+) -> tuple[Equation, Fit]:
+    """`axes` are the pair to explain, and `pairs` may have products. Raises `LeftOut` for a poor fit."""
     if counts and noise.shared:
         # One seed's luck runs through all its rows, so a large design must not outvote the other seeds.
         order = np.argsort(data.seed, kind="stable")
         data = data.take(
             order[np.arange(len(order)) - np.searchsorted(data.seed[order], data.seed[order]) < 4]
         )
-    data, testable, held = _representative(space, data, pairs[0])
+    data, testable, held = _representative(space, data, axes)
     if data.cores < _FEWEST_CORES:
         raise LeftOut(
             f"the region holds only {data.cores} independent points, and {_FEWEST_CORES} are needed"
@@ -205,7 +206,7 @@ def fit_equation(space: Space, data: Sample, pairs: Ints, counts: bool, noise: N
     best, best_loss, r2 = None, np.inf, 0.0
     scales = (False, True) if any(axis.log for axis in space.axes) else (False,)
     for poisson, logs in product((True, False) if counts else (False,), scales):
-        centred = _select(_candidates(space, train.points, pairs, logs), pairs[0], train, poisson, noise)
+        centred = _select(_candidates(space, train.points, pairs, logs), axes, train, poisson, noise)
         if centred:
             score = r2_score(
                 test.values, _expanded(centred, train, noise)(test.points), sample_weight=weights

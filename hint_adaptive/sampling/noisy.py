@@ -96,7 +96,9 @@ def probe_steps(draft: Draft, estimate: Adaptive, rows: float, depth: int) -> No
     largest = np.abs(d.value[d.strongest(d.known, np.abs(d.value))[pairs]])
     leaders = np.argsort(-largest)[:3]
     pairs = np.sort(pairs[leaders[largest[leaders] > largest.max() / 2]])
-    for step in steps.LADDER[max(place - depth, 0) : place]:
+    # A few narrow stencils of a rough output would miss its rare events, and so look quiet.
+    finest = steps.LADDER.index(steps.ROUGH_STEP) if estimate.rough else 0
+    for step in steps.LADDER[max(place - depth, finest) : place]:
         drawn = len(np.unique(d.core[(d.quads.role == Role.PROBE) & (d.step == step)]))
         wanted = _PROBES_PER_STEP * np.log10(len(d.values) / 100 + 10) - drawn
         count = min(draft.affordable(rows, survey.cost(draft, estimate, pairs)), int(wanted))

@@ -133,3 +133,15 @@ def test_noise_whose_size_depends_on_many_pairs_confirms_none_of_them():
     assert not confirmed(explore(model, "abcdefg", 3000))
     planted = explore(lambda seed, **x: model(seed, **x) + 0.1 * x["c"] * x["f"], "abcdefg", 3000)
     assert confirmed(planted) == {"cf"} and planted.ranking(by="global")[0].pair == ("c", "f")
+
+
+def test_a_step_that_spans_the_box_places_no_region():
+    def model(a, b, c, seed):
+        return (
+            np.exp(2 * c) * a * b
+            + 1.5 * np.random.default_rng([seed, int(1e9 * (a + 2 * b + 3 * c))]).normal()
+        )
+
+    report = explore(model, "abc", 3000)
+    assert report.document().step == 0.95 and np.ptp(report.map("a", "b").magnitude) == 0
+    assert [region.bounds for region in report.interaction("a", "b").regions] == [{"a": (0, 1), "b": (0, 1)}]

@@ -21,7 +21,7 @@ def fitted(function, parameters, points=None, cores=None, counts=False, noise=0.
     points = space.snap(np.random.default_rng(0).random((300, space.size))) if points is None else points
     cores = np.arange(len(points)) if cores is None else cores
     data = Sample(points, np.asarray(function(**space.columns(points)), float), cores, cores)
-    return fit_equation(space, data, space.pairs, counts, Noise(noise))[0]
+    return fit_equation(space, data, space.pairs[0], space.pairs, counts, Noise(noise))[0]
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -239,3 +239,16 @@ def test_the_service_makes_new_runs_only_for_the_operator(tmp_path):
         assert server.http.post(path, json=pair | {"region": 9}).status_code == 422
         assert 20 < server.client.explain("s", "a", "b", budget=40).new_evaluations <= 40
         assert server.client.status("s").state == "finished"
+
+
+def test_an_offset_gets_no_product_in_the_equation():
+    def model(a, b, c, offset):
+        return np.exp(2 * a * b) / (0.4 + c) + offset
+
+    report = ha.explore(
+        model, dict.fromkeys(["a", "b", "c", "offset"], (0, 1)), budget=800, workers=0, progress=False
+    )
+    products = [
+        t.parameters for t in ha.explain(report, "a", "offset").equation.terms if len(t.parameters) > 1
+    ]
+    assert ["a", "b"] in products and not any("offset" in product for product in products)
