@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from benchmarks.discoveries import ANSWERS, EXAMPLES, ranks
+from hint_adaptive import api, inputs, models
+
+
+def explored(name, **settings):
+    read = inputs.read_study(EXAMPLES / name / "study.toml")
+    return api.run(read.study.changed(**settings), read.backend, 0, None, progress=False)[0]
+
+
+@pytest.mark.parametrize("step", ["auto", 0.1])
+def test_the_dendrites_three_pairs_are_found(step):
+    report = explored("bap", budget=1500, step=step)
+    assert np.less_equal(ranks(report, ANSWERS["bap"]), [*ANSWERS["bap"].values()]).all()
+    assert report.interaction("rate_E", "rate_I").verdict == "confirmed"
+
+
+def test_growth_and_mortality_lead_and_their_regions_hold_the_failed_blooms():
+    report = explored("npzd", budget=5000)
+    best = report.ranking(by="global")[0]
+    assert best.pair == ("mu", "m_P") and best.verdict == "confirmed"
+    point = report.evidence.space.columns(np.random.default_rng(0).random((1000, 15)))
+    inside = np.any(
+        [
+            np.all(
+                [(low <= point[k]) & (point[k] <= high) for k, (low, high) in region.bounds.items()], axis=0
+            )
+            for region in best.regions
+        ],
+        axis=0,
+    )
+    failed = models.npzd(**point) == 0
+    assert inside[failed].mean() > 0.7 and inside[~failed].mean() < 0.5
