@@ -234,17 +234,22 @@ class Adaptive(Estimate):
             floor = max(floor, largest / self.step.size**2)
         return max(float(np.sqrt(self.squares.mean())), floor) or 1.0
 
+    @property
+    def _mapped(self) -> tuple[Samples, Means]:
+        """A rough output's noise is large where its H is, so taking it out of each sample would flatten the map."""
+        return (self._raw_samples, self._raw_means) if self.rough else (self.samples, self.means)
+
     @cached_property
     def ceilings(self) -> Floats:
-        ceilings = self.samples.largest(len(self.space.pairs))
+        ceilings = self._mapped[0].largest(len(self.space.pairs))
         ceilings[list(self.fitted)] = np.inf
         return ceilings
 
     def _draw(self, pair: int) -> Floats:
         if pair in self.fitted:
             return self.fitted[pair].maps()
-        own = self.samples.of(pair)
-        start = np.array([self.means.magnitude[pair], self.means.signed[pair]])
+        mapped, means = self._mapped
+        own, start = mapped.of(pair), np.array([means.magnitude[pair], means.signed[pair]])
         if not own.derivative.any():
             return np.zeros((2, CELLS, CELLS))
         maps = start[:, None, None]
@@ -258,4 +263,4 @@ class Adaptive(Estimate):
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         if pair in self.fitted:
             return self.fitted[pair].spread_points()
-        return self.samples.of(pair).spread_points(self.differences)
+        return self._mapped[0].of(pair).spread_points(self.differences)

@@ -17,6 +17,11 @@ def test_the_dendrites_three_pairs_are_found(step):
     assert report.interaction("rate_E", "rate_I").verdict == "confirmed"
 
 
+def test_the_dendrites_inputs_interact_where_inhibition_is_weak():
+    magnitude = explored("bap", budget=4000, step=0.1).map("rate_E", "rate_I").magnitude
+    assert magnitude[:, :40].mean() > 2 * magnitude[:, 60:].mean()
+
+
 def test_growth_and_mortality_lead_and_their_regions_hold_the_failed_blooms():
     report = explored("npzd", budget=5000)
     best = report.ranking(by="global")[0]
