@@ -1,6 +1,7 @@
 """A pair's map and scores from its slice's fit, held to what real stencils have shown."""
 
-from functools import cached_property
+from collections.abc import Hashable
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -14,6 +15,12 @@ _EXACT_RESIDUALS = 1500
 _CHECKS_TO_DISTRUST = 6
 
 
+@lru_cache(maxsize=800)
+def _drawn(*key: Hashable) -> list[Floats]:
+    """A place for one fit's maps of one pair, which later rounds share. These hold 200 MB at most."""
+    return []
+
+
 class Fitted:
     def __init__(self, part: Slice, pair: int, step: float, samples: Samples, hidden: int) -> None:
         self.slice, self.pair, self.step, self.hidden = part, pair, step, hidden
@@ -22,10 +29,10 @@ class Fitted:
 
     def _summary(self, fit: Surrogate) -> Floats:
         """The means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
-        key = (self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
-        if key not in fit.drawn:
-            fit.drawn[key] = self.slice.moments(self.pair, self.step, fit, self.hidden)
-        return fit.drawn[key]
+        drawn = _drawn(fit, self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
+        if not drawn:
+            drawn.append(self.slice.moments(self.pair, self.step, fit, self.hidden))
+        return drawn[0]
 
     @cached_property
     def checks(self) -> Ints:

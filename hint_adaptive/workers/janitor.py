@@ -15,7 +15,7 @@ import psutil
 
 MARK = "HINT_ADAPTIVE_RAY_FOLDER"
 _SWEEP_SECONDS = 600
-_WORKER_LOG = re.compile(r"worker.*[-_](\d+)\.(out|err|log)$", re.IGNORECASE)
+_WORKER_LOG = re.compile(r"worker.*[-_](\d+)\.(out|err|log)(\.1)?$", re.IGNORECASE)
 
 
 def _marked(folder: str) -> list[psutil.Process]:

@@ -20,6 +20,7 @@ from hint_adaptive.workers import janitor
 from hint_adaptive.workers.cores import usable_cores
 
 _OBJECT_STORE_BYTES = 500_000_000
+_LOG_BYTES = 500_000
 _LONGEST_FOLDER = 39
 """Ray's sockets lie deep inside its folder, and a socket's path is limited."""
 _QUIET = {
@@ -177,7 +178,9 @@ def _start() -> None:
     )
     # Without SPT_NOENV, a process that sets its title overwrites the janitor's mark.
     marks = {janitor.MARK: folder, "SPT_NOENV": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with _environment(**marks), confined():
+    # Ray would let each of its logs grow to 3 GB.
+    logs = {"RAY_ROTATION_MAX_BYTES": str(_LOG_BYTES), "RAY_ROTATION_BACKUP_COUNT": "1"}
+    with _environment(**marks, **logs), confined():
         import ray
 
         # Hooks run last to first, so this one comes before Ray's own.
