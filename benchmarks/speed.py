@@ -57,7 +57,7 @@ def planning(folder):
     for name in ("kink", "onset", "all pairs"):
         row(name, f"{own_seconds(problems.Problem(*problems.RIDGES[name], None), 1000, 1000)[0]:.1f} s")
     evidence = problems.gaussians(100, 1000, 1000).explore(5051, 0, step=0.01).evidence
-    scores = min(timed(lambda: ha.Report(evidence).analysis().order("global"))[0] for _ in range(5))
+    scores = min(timed(lambda: ha.Report(evidence).analysis().order("local"))[0] for _ in range(5))
     entries = min(timed(lambda: ha.Report(evidence).ranking())[0] for _ in range(5))
     print(
         f"\nOne Gaussians(100, 1000) stencil: ranked in {scores * 1e3:.0f} ms; with all entries {entries * 1e3:.0f} ms"

@@ -116,12 +116,19 @@ class Space:
     def columns(self, points: Floats) -> Columns:
         return {axis.name: axis.values(points[:, k]) for k, axis in enumerate(self.axes)}
 
-    def table(self, points: Floats) -> NDArray[np.object_]:
-        """(points, parameters), as Python's own values."""
-        return np.array([*self.columns(points).values()], dtype=object).T
+    def values(self, axes: Ints, unit: Floats) -> NDArray[np.object_]:
+        """Python's own values, for unit coordinates along the given axes."""
+        values = np.empty(unit.shape, object)
+        for k in np.unique(axes):
+            values[axes == k] = self.axes[k].values(unit[axes == k])
+        return values
+
+    def points(self, unit: Floats) -> list[dict[str, Value]]:
+        columns = [column.tolist() for column in self.columns(unit).values()]
+        return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def point(self, unit: Floats) -> dict[str, Value]:
-        return {axis.name: axis.value(u) for axis, u in zip(self.axes, unit, strict=True)}
+        return self.points(unit[None])[0]
 
     def box(self, bounds: Mapping[str, tuple[Value, Value]]) -> tuple[Floats, Floats]:
         """The unit corners of a box in the user's units; parameters that it leaves out keep their range."""

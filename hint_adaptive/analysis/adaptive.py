@@ -11,7 +11,6 @@ from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.analysis.samples import Means, Samples
 from hint_adaptive.analysis.slices import Slice
 from hint_adaptive.analysis.smoothing import smooth
-from hint_adaptive.findings import CELLS
 from hint_adaptive.records import Bools, Floats, Ints, Role
 
 _SIGNIFICANT = 3.2
@@ -251,14 +250,13 @@ class Adaptive(Estimate):
         mapped, means = self._mapped
         own, start = mapped.of(pair), np.array([means.magnitude[pair], means.signed[pair]])
         if not own.derivative.any():
-            return np.zeros((2, CELLS, CELLS))
+            return np.zeros((2, 1, 1))
         maps = start[:, None, None]
         if len(own.pair) >= 4 and not self.step.spans_box:
             maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
         # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
         largest = np.abs(own.derivative).max()
-        maps = np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
-        return np.broadcast_to(maps, (2, CELLS, CELLS))
+        return np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
 
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         if pair in self.fitted:

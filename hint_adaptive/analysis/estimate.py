@@ -8,6 +8,7 @@ import numpy as np
 
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.steps import Step
+from hint_adaptive.findings import CELLS
 from hint_adaptive.records import Bools, Floats, Ints
 
 
@@ -56,7 +57,7 @@ class Estimate(ABC):
 
     @abstractmethod
     def _draw(self, pair: int) -> Floats:
-        """The magnitude and the signed map, (2, CELLS, CELLS), in output units."""
+        """The magnitude and the signed map, (2, CELLS, CELLS) or if flat (2, 1, 1), in output units."""
 
     @abstractmethod
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
@@ -67,7 +68,7 @@ class Estimate(ABC):
         if pair not in self._maps:
             if len(self._maps) > 500:
                 self._maps.clear()
-            self._maps[pair] = maps = self._draw(pair) / self.sd
+            self._maps[pair] = maps = np.broadcast_to(self._draw(pair) / self.sd, (2, CELLS, CELLS))
             return maps
         return self._maps[pair]
 

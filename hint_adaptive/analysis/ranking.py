@@ -91,20 +91,21 @@ class Ranking:
         rows = np.take_along_axis(
             d.quads.rows[quads], np.arange(4) ^ ((start > end) @ [1, 2])[:, None], axis=1
         )
-        lower, upper = (self.space.table(d.evidence.points(rows[:, k])) for k in (0, 3))
-        stepped = np.take_along_axis(upper, self.space.pairs[pairs], axis=1)
-        columns = (pairs, lower, stepped, d.values[rows], d.derivative(quads), rows)
-        # Validating every parameter of every peak would cost more than the rest of the analysis.
+        # Many peaks share their lowest corner, and validating its every parameter would outlast the analysis.
+        corners, corner = np.unique(rows[:, 0], return_inverse=True)
+        points = self.space.points(d.evidence.points(corners))
+        stepped = self.space.values(self.space.pairs[pairs], np.maximum(start, end))
+        columns = (pairs, corner, stepped, d.values[rows], d.derivative(quads), rows)
         return {
             pair: Peak.model_construct(
-                point=dict(zip(self.space.names, low, strict=True)),
+                point=points[k].copy(),
                 stepped=dict(zip(self.space.pair_names(pair), high, strict=True)),
                 outputs=tuple(y),
                 additive=y[1] + y[2] - y[0],
                 derivative=derivative,
                 rows=tuple(own),
             )
-            for pair, low, high, y, derivative, own in zip(*(x.tolist() for x in columns), strict=True)
+            for pair, k, high, y, derivative, own in zip(*(x.tolist() for x in columns), strict=True)
         }
 
     def _everywhere(self, pair: int) -> Region:

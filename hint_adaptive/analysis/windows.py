@@ -11,7 +11,7 @@ _MOST_REGIONS = 12
 
 
 def is_flat(magnitude: Floats) -> bool:
-    return bool(magnitude.min() == magnitude.max())
+    return not any(magnitude.strides) or bool(magnitude.min() == magnitude.max())
 
 
 def activations(magnitude: Floats, floor: float = 0.0) -> Floats:
