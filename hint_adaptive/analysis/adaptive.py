@@ -256,7 +256,8 @@ class Adaptive(Estimate):
             maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
         # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
         largest = np.abs(own.derivative).max()
-        return np.clip(maps * (self.pooled[pair] / start[0] if start[0] else 1), -largest, largest)
+        scale = self.pooled[pair] / start[0] if start[0] else 1
+        return np.asarray(np.clip(maps * scale, -largest, largest))
 
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         if pair in self.fitted:
