@@ -52,9 +52,8 @@ class Ranking:
             magnitude = estimate.scores.magnitude
             unpooled = estimate.differences.noisy and not (isinstance(estimate, Adaptive) and estimate.rough)
             doubtful = unpooled & ~(proven | (estimate.scores.low > magnitude / 2))
-            capped = np.where(
-                doubtful, np.minimum(magnitude, magnitude[proven].min(initial=np.inf)), magnitude
-            )
+            ceiling = magnitude[proven].max() if proven.any() else np.inf
+            capped = np.where(doubtful, np.minimum(magnitude, ceiling), magnitude)
             return np.lexsort((-magnitude, doubtful, -capped))
         verdict = estimate.seen.astype(int) + estimate.confirmed
         return np.lexsort((-estimate.scores.magnitude, -verdict, -self.local_scores[:, 0], ~proven))

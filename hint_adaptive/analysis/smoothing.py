@@ -30,7 +30,8 @@ def smooth(position: Floats, values: Floats, start: Floats, proof: float) -> Flo
     From the constant `start`, each narrower kernel is pulled toward the wider estimate as firmly as best
     predicts left-out samples of the first layer. It is skipped unless it gains `proof` standard errors.
     """
-    cell = cells(position)
+    cell, unit = cells(position), np.abs(values).max(initial=0) or 1.0
+    values, start = values / unit, start / unit  # The test of a gain takes fourth powers.
     binned = np.array([np.bincount(cell, layer, CELLS**2) for layer in (np.ones(len(cell)), *values)])
     estimate = np.repeat(start[:, None], CELLS**2, axis=1).astype(float)
     cell, own = cell[-_MOST_JUDGES:], values[0, -_MOST_JUDGES:]
@@ -44,4 +45,4 @@ def smooth(position: Floats, values: Floats, start: Floats, proof: float) -> Flo
         if gains[best].sum() > proof * np.sqrt(len(cell)) * gains[best].std():
             left_out = trials[best]
             estimate = (near[1:] + _STIFFNESS[best] * estimate) / (near[0] + _STIFFNESS[best])
-    return estimate.reshape(-1, CELLS, CELLS)
+    return np.asarray(unit * estimate.reshape(-1, CELLS, CELLS))

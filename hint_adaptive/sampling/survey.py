@@ -133,6 +133,8 @@ def probe_nested(draft: Draft, estimate: Adaptive, active: Bools) -> bool:
     d, space, needed = estimate.differences, draft.space, estimate.wanted_step.wanted_probes
     nested = np.flatnonzero(d.quads.role == Role.NESTED)
     drawn, active = len(nested) // steps.NESTED_STEPS, active & ~space.discrete
+    failed = ~(d.known | d.pending)[nested[: drawn * steps.NESTED_STEPS]].reshape(drawn, steps.NESTED_STEPS)
+    needed += min(failed.any(axis=1).sum(), 2 * needed)
     if d.pending[nested[: steps.NESTED_STEPS * needed]].any():
         return True
     # Rare jumps may escape the first probes, so more follow as the study grows.

@@ -51,3 +51,11 @@ def test_strong_main_effects_do_not_promote_their_pair():
     assert [leader(explore(model, NAMES, 3000, seed=seed, vectorized=True)) for seed in range(4)] == [
         "ij"
     ] * 4
+
+
+def test_a_jump_is_noticed_where_many_runs_fail():
+    def model(**x):
+        return np.where(x["i"] + x["j"] > 1.2, np.nan, cliff(**x))
+
+    steps = [explore(model, NAMES, 600, seed=seed, vectorized=True).document().step for seed in range(6)]
+    assert steps.count(0.1) >= 5
