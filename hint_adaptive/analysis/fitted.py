@@ -1,7 +1,9 @@
 """A pair's map and scores from its slice's fit, held to what real stencils have shown."""
 
+import weakref
+from collections import deque
 from collections.abc import Hashable
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -13,12 +15,9 @@ from hint_adaptive.records import Floats, Ints, Role
 
 _EXACT_RESIDUALS = 1500
 _CHECKS_TO_DISTRUST = 6
-
-
-@lru_cache(maxsize=800)
-def _drawn(*key: Hashable) -> list[Floats]:
-    """A place for one fit's maps of one pair, which later rounds share. These hold 200 MB at most."""
-    return []
+_MOST_KEPT = 800
+"""Summaries, over all the fits in the process: 200 MB."""
+_kept: deque[tuple[weakref.ref[Surrogate], Hashable]] = deque()
 
 
 class Fitted:
@@ -29,10 +28,15 @@ class Fitted:
 
     def _summary(self, fit: Surrogate) -> Floats:
         """The means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
-        drawn = _drawn(fit, self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
-        if not drawn:
-            drawn.append(self.slice.moments(self.pair, self.step, fit, self.hidden))
-        return drawn[0]
+        key = (self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
+        if (summary := fit.drawn.get(key)) is None:
+            fit.drawn[key] = summary = self.slice.moments(self.pair, self.step, fit, self.hidden)
+            _kept.append((weakref.ref(fit), key))
+            if len(_kept) > _MOST_KEPT:
+                owner, oldest = _kept.popleft()
+                if alive := owner():
+                    alive.drawn.pop(oldest, None)
+        return summary
 
     @cached_property
     def checks(self) -> Ints:

@@ -5,7 +5,8 @@ variances are learnt from the data, region by region, so flat ground stays flat 
 is a product over the axes, which makes a map of its mixed difference one matrix product.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
@@ -67,6 +68,8 @@ class Surrogate:
     """For each point, the error of a fit without it."""
     lost: bool
     """Whether it mispredicts most left-out points, as it does before it resolves an oscillation."""
+    drawn: dict[Hashable, Floats] = field(default_factory=dict)
+    """Maps made from it, which later rounds share."""
 
     def _slopes(self, axis: int, lower: Floats, upper: Floats) -> Floats:
         """Each Gaussian's rise over run along one axis, in a form that single precision can carry."""
