@@ -17,7 +17,7 @@ from hint_adaptive.records import Job, Results
 from hint_adaptive.workers import warden
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.recipe import Recipe
-from hint_adaptive.workers.spool import Spool
+from hint_adaptive.workers.spool import Progress, Spool
 
 _CLOSE_SECONDS = 5
 _LAST_WORDS = 600
@@ -85,7 +85,9 @@ class Sandbox:
         if self._child is None or self._child.poll():
             self.load(self._recipe)
         assert self._child
-        self._spool.begin(job)
+        # The spool only helps to place a fault, so a full disk is no reason to fail the runs.
+        with suppress(OSError):
+            self._spool.begin(job)
         self._printed.truncate(0)
         timeout = self._recipe.timeout or 0
         try:
@@ -99,8 +101,7 @@ class Sandbox:
             fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
         except (EOFError, OSError):
             fault = self._death()
-        progress = self._spool.progress(job)
-        assert progress
+        progress = self._progress(job)
         if fault.kind == "timeout" and progress.seconds < timeout:
             return progress.results  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
@@ -131,13 +132,14 @@ class Sandbox:
         if self._child:
             self._child.close()
 
+    def _progress(self, job: Job) -> Progress:
+        return self._spool.progress(job) or Progress([], job, self._recipe.timeout or 0)
+
     def _answers(self, child: "Connection[Any, Any]", job: Job, timeout: float) -> bool:
         """Waits for the child for as long as none of its runs is overdue."""
         remaining = timeout
         while not child.poll(min(remaining, timeout, 3600)):
-            progress = self._spool.progress(job)
-            assert progress
-            if (remaining := timeout - progress.seconds) <= 0:
+            if (remaining := timeout - self._progress(job).seconds) <= 0:
                 return False
         return True
 
