@@ -32,12 +32,14 @@ def skew(means: Means, among: Bools | Ints) -> float:
 
 def pooled(d: Differences, samples: Samples, means: Means, measured: Bools, *, rough: bool) -> Floats:
     """By pair. It is the plain mean unless |H| is skewed, or must be, in a `rough` output."""
-    own = samples.take((samples.weight == 1) & measured[samples.pair] & (samples.quad >= 0))
-    if measured.sum() < FEWEST_PAIRS or not own.derivative.any():
+    if measured.sum() < FEWEST_PAIRS:
         return means.magnitude
     # Few samples cannot show how skewed they are.
     need = max((skew(means, measured) - _EVEN_SKEW) / 5, rough * 20 / (20 + means.number.max()))
     if need <= 0:
+        return means.magnitude
+    own = samples.take((samples.weight == 1) & measured[samples.pair] & (samples.quad >= 0))
+    if not own.derivative.any():
         return means.magnitude
     compared, exposure = _compared(own.core, own.pair, np.abs(own.derivative), len(measured))
     forecast, credit = _tested(_forecast(d, own), compared)
