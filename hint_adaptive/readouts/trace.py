@@ -1,5 +1,6 @@
 """The ranked numbers of one trace, each computed once for a run."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 
 import numpy as np
@@ -33,6 +34,14 @@ def fill(table: Growing, runs: Ints, measured: Measured) -> None:
 def first(table: Growing, runs: int) -> Measured:
     table.pad(runs, np.nan)
     return Measured(*table.array[:runs].T.copy())
+
+
+class RemoteFunction(ABC):
+    """Stands for a user's function that runs in another process, on many runs at a time."""
+
+    @abstractmethod
+    def __call__(self, lot: Lot, faults: list[str]) -> Measured:
+        """As `lot.apply`. It raises if that process crashes or hangs."""
 
 
 class Trace:
@@ -137,8 +146,12 @@ class Trace:
                 else:
                     fill(self.columns[label, 0], runs, Measured(mean * span, error * span))
             elif reader := self.readers[label]:
+                call, faults = readout.function and readout.function.call, self.faults[label]
                 for source, each in enumerate(lots):
-                    fill(self.columns[label, source], runs, each.apply(reader, self.faults[label]))
+                    read = (
+                        call(each, faults) if isinstance(call, RemoteFunction) else each.apply(reader, faults)
+                    )
+                    fill(self.columns[label, source], runs, read)
 
 
 def _weigh(samples: Measured, weights: Floats) -> Measured:
