@@ -8,14 +8,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hint_adaptive import api, simulators
+from hint_adaptive import api
 from hint_adaptive.controller import Controller
 from hint_adaptive.errors import HintError, StoreError
-from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.journal import Journal
 from hint_adaptive.report import Report
-from hint_adaptive.service import stored
+from hint_adaptive.service import stored, user_code
 from hint_adaptive.service.documents import ConflictError, NotFoundError, State, StudyStatus
+from hint_adaptive.service.isolation import ChildProcess
 from hint_adaptive.service.page import opening
 from hint_adaptive.service.publishing import Publisher
 from hint_adaptive.service.stored import Card
@@ -49,6 +49,8 @@ class LiveStudy:
         self._counts = stored.count(self.store)
         self._shown: tuple[State, str | None] = (card.state, card.message)
         self._controller: Controller | None = None
+        self._child = ChildProcess(lambda: self._ending)
+        """Runs the readout functions. Each controller gets a new one."""
         self._held = ExitStack()
         self._holds_unstored = False
         self._thread: threading.Thread | None = None
@@ -82,12 +84,15 @@ class LiveStudy:
 
     def recover(self) -> None:
         """Carries on if it was running when the service stopped."""
-        if self.card.state == "running":
+        with self._changed:
+            if self.card.state != "running":
+                return self._show(self.card.state, self.card.message)
             try:
                 self.resume()
-            except HintError as error:
+            except Exception as error:
                 # The card still says "running", so the next start tries again.
-                self._show("paused" if _is_full_disk(error) else "failed", str(error))
+                if not self._ending:
+                    self._show("paused" if _is_full_disk(error) else "failed", str(error))
 
     def resume(self) -> None:
         with self._changed:
@@ -158,7 +163,7 @@ class LiveStudy:
             with self._turn:
                 yield controller
         finally:
-            self.publisher.publish(controller.report)
+            self.publisher.publish(self._load)
             with self._changed:
                 self._borrowers -= 1
                 self._close_if_idle()
@@ -166,10 +171,11 @@ class LiveStudy:
 
     def stop(self, *, delete: bool = False) -> None:
         """Ends its thread and leaves the card alone. For a deletion, or once the service is stopping."""
+        if delete and self._borrowers:
+            raise ConflictError(f"study {self.name!r} is being explained; delete it afterwards")
+        # Before the lock, whose holder may be waiting for a user's code: this ends that wait.
+        self.deleted = self.deleted or delete
         with self._changed:
-            if delete and self._borrowers:
-                raise ConflictError(f"study {self.name!r} is being explained; delete it afterwards")
-            self.deleted = delete
             self._interrupt.set()
             self._changed.notify_all()
 
@@ -193,7 +199,7 @@ class LiveStudy:
             if state == "running":
                 continue
             if not self._ending:
-                self.publisher.publish(controller.report)
+                self.publisher.publish(self._load)
                 with suppress(Exception):  # `publish` has logged any error of the analysis.
                     opening.renew(self.store, self.report())
             with self._changed:
@@ -212,8 +218,8 @@ class LiveStudy:
         try:
             if not wanted:
                 return ("paused" if self._wind_down(controller) else "running"), None
-            with self.publisher.following(controller.report), self._turn:
-                return ("finished" if controller.run(self._interrupt) else "running"), None
+            with self.publisher.following(self._load), self._turn:
+                return ("finished" if controller.run(self._interrupt, self._child.check) else "running"), None
         except HintError as error:
             if _is_full_disk(error):
                 self._holds_unstored = True
@@ -237,7 +243,7 @@ class LiveStudy:
             if time.monotonic() > deadline:
                 if self._ending:
                     return True
-                self.publisher.publish(controller.report)
+                self.publisher.publish(self._load)
                 with self._changed:
                     if self.card.state == "paused":
                         self._show("paused", _STRAGGLERS)
@@ -253,6 +259,7 @@ class LiveStudy:
         self._show(state, message)
 
     def _show(self, state: State, message: str | None = None) -> None:
+        message = message and message.encode(errors="backslashreplace").decode()
         if (state, message) != self._shown:
             level = logging.WARNING if message else logging.INFO
             _log.log(level, "study %r: %s%s", self.name, state, f": {message}" if message else "")
@@ -272,9 +279,12 @@ class LiveStudy:
             raise NotFoundError(f"study {self.name!r} was deleted")
 
     def _load(self) -> Report:
-        self._refuse_if_deleted()
-        controller = self._controller
-        return controller.report() if controller else api.load(self.store)
+        if controller := self._controller:
+            with suppress(HintError):  # If a readout function has failed, the store holds what it gave.
+                return controller.report()
+        else:
+            self._refuse_if_deleted()
+        return api.load(self.store)
 
     def _open(self) -> Controller:
         self._refuse_if_deleted()
@@ -283,9 +293,10 @@ class LiveStudy:
         if not self._controller:
             if not self.store.is_file():
                 raise StoreError(f"the store {self.store} has been removed")
-            backend = simulators.parse_backend(self.card.backend, self.store.parent)
+            backend = user_code.parse_backend(self.card.backend, self.store.parent, lambda: self._ending)
             with ExitStack() as held:
-                study = held.enter_context(functions_loaded(self.card.study, self.card.sources))
+                self._child = held.enter_context(closing(ChildProcess(lambda: self._ending)))
+                study = user_code.functions_remote(self.card.study, self.card.sources, self._child)
                 journal = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
                 runner = held.enter_context(closing(self._pool.runner(backend, study)))
                 self._controller = Controller(study, runner, journal)
@@ -299,7 +310,7 @@ class LiveStudy:
             self._held.close()
 
 
-def _is_full_disk(error: HintError) -> bool:
+def _is_full_disk(error: Exception) -> bool:
     """Or a quota, which SQLite calls an I/O error."""
     causes = ("disk is full", "disk I/O error", "No space left", "quota", "File too large")
     return isinstance(error, StoreError) and any(cause in str(error.__cause__) for cause in causes)

@@ -12,10 +12,10 @@ from typing import Any
 
 import httpx
 
-from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
-from hint_adaptive.inputs.functions import functions_loaded, functions_pinned
+from hint_adaptive.inputs.functions import functions_pinned
 from hint_adaptive.journal import Journal
+from hint_adaptive.service import user_code
 from hint_adaptive.service.documents import (
     MAX_SIMULATORS,
     MAX_STUDIES,
@@ -26,7 +26,7 @@ from hint_adaptive.service.documents import (
     SimulatorInfo,
     StudyStatus,
 )
-from hint_adaptive.service.folder import StateFolder, as_json, move, on_disk, write
+from hint_adaptive.service.folder import StateFolder, move, on_disk, write
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.stored import STORE, Card
 from hint_adaptive.spec import Study
@@ -60,10 +60,10 @@ class Registry:
                 _log.error("%s is damaged; attach simulator %r again", path, path.stem)
         for path in sorted(self.folder.studies.glob("[!.]*/")):
             try:
-                self._adopt(path).recover()
+                # A plug-in that hangs as it is imported must not keep the service down.
+                threading.Thread(target=self._adopt(path).recover, name="hint-recover", daemon=True).start()
             except Exception as error:
                 _log.error("study %r cannot be opened: %s", path.name, error)
-                self._studies.pop(path.name, None)
                 self._damaged[path.name] = str(error)
         threading.Thread(target=self._tidy, name="hint-tidy", daemon=True).start()
 
@@ -83,9 +83,9 @@ class Registry:
                 json.dumps(given, ensure_ascii=False).encode()
             except UnicodeError:
                 raise SpecError("the simulator's keys hold text that is not valid Unicode") from None
-            backend = simulators.parse_backend(given, Path.cwd())
+            backend = user_code.parse_backend(given, Path.cwd(), self.stopping.is_set)
             self.pool.probe(backend)
-            text = as_json(backend.model_dump())
+            text = user_code.keys_of(backend)
             write(self.folder.simulators / f"{new.name}.json", text)
             self._simulators[new.name] = json.loads(text)
         _log.info("simulator %r: attached", new.name)
@@ -109,15 +109,11 @@ class Registry:
             keys = self._keys(new.simulator)
             settings = {key: getattr(new, key) for key in Study.model_fields}
             study, sources = functions_pinned(Study(**settings), new.sources)
-            with functions_loaded(study, sources):
-                card = Card(
-                    study=study,
-                    simulator=new.simulator,
-                    backend=keys,
-                    sources=sources,
-                    created=datetime.now(UTC),
-                )
-            backend = simulators.parse_backend(keys, Path.cwd())
+            user_code.check_functions(study, sources, self.stopping.is_set)
+            card = Card(
+                study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)
+            )
+            backend = user_code.parse_backend(keys, Path.cwd(), self.stopping.is_set)
             self.pool.probe(backend, list(study.parameters))
             path = self.folder.studies / new.name
             # The folder appears whole or not at all.
