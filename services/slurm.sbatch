@@ -33,3 +33,7 @@ stop() {
 trap 'stop; exit' TERM
 trap 'stop; scontrol requeue "$SLURM_JOB_ID"; exit' USR1
 wait "$service"
+status=$?
+# Ray has died, and a new start mends that.
+if ((status == 75)); then scontrol requeue "$SLURM_JOB_ID"; fi
+exit "$status"

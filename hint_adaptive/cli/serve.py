@@ -22,4 +22,4 @@ def command(state: Path | None, host: str, port: int, workers: int | None, ray_a
     """Run the service. The same command carries on after a stop or a crash."""
     from hint_adaptive.service.server import serve
 
-    serve(state, host, port, workers, ray_address)
+    raise SystemExit(serve(state, host, port, workers, ray_address))

@@ -53,9 +53,13 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
     app.add_middleware(Guard, tokens=tokens)
     app.add_middleware(metrics.Timing, metrics=collectors)
 
-    @app.get("/healthz")
+    @app.get(
+        "/healthz", responses={503: {"model": Problem, "description": "Ray has died, or it is stopping."}}
+    )
     async def health() -> dict[Literal["status"], Literal["ok"]]:
-        """Answers once the service can take work."""
+        """Whether the service can take work."""
+        if registry.pool.fault or registry.stopping.is_set():
+            raise HTTPException(503, registry.pool.fault or "the service is stopping")
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response, **_V1)

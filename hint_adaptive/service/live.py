@@ -187,7 +187,7 @@ class LiveStudy:
 
     @property
     def _ending(self) -> bool:
-        return self.deleted or self._stopping.is_set()
+        return self.deleted or self._stopping.is_set() or bool(self._pool.fault)
 
     def _work(self, controller: Controller) -> None:
         while True:

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import sys
@@ -33,11 +34,19 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, registry: Registry) -> None:
         super().__init__(config)
         self._registry = registry
+        self.status = 0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Event streams end, and a study whose workers got the same signal is not marked as failed.
         self._registry.stopping.set()
         super().handle_exit(sig, frame)
+
+    async def on_tick(self, counter: int) -> bool:
+        if fault := self._registry.pool.fault:
+            _log.error("%s, so the service cannot go on", fault)
+            self._registry.stopping.set()
+            self.status = os.EX_TEMPFAIL
+        return await super().on_tick(counter) or bool(self.status)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # A request that waits for a simulator ends only when the workers do.
@@ -48,8 +57,8 @@ class _Server(uvicorn.Server):
         self._registry.pool.close()
 
 
-def serve(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> None:
-    """Call it on the main thread. SIGTERM and Ctrl-C end it gracefully."""
+def serve(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> int:
+    """Call it on the main thread. SIGTERM and Ctrl-C end it gracefully. Returns the exit status."""
     _log_readably()
     _share_freed_memory()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -78,7 +87,9 @@ def serve(state: Path | None, host: str, port: int, workers: int | None, ray_add
         _log.info("serving at %s with %d workers; the state is in %s", url, pool.width, folder.path)
         print(f"Open {sign_in_link(url, tokens['operator'])}", flush=True)
         held.callback(_log.info, "stopping; the same command carries on")
-        _Server(config, registry).run([listener])
+        server = _Server(config, registry)
+        server.run([listener])
+    return server.status
 
 
 def _log_readably() -> None:

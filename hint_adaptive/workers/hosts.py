@@ -153,6 +153,7 @@ class Actor(Host):
                 task = ray.remote(salvage).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
                 progress: Progress | None = ray.get(task.remote(path, job), timeout=_SALVAGE_SECONDS)
                 return progress.blaming(len(job) if vectorized else 1, fault) if progress else []
+        running_ray()  # If Ray itself has died, no run is to blame.
         return super().salvage(job, vectorized, fault)
 
     def kill(self) -> None:

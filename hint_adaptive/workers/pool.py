@@ -20,6 +20,7 @@ from hint_adaptive.workers.site import Site
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""
 _PROBE_SECONDS = 600.0
+_WATCH_SECONDS = 0.5
 _TURN_SECONDS = 0.5
 _TURN_BUILDS = 5
 """A turn lasts this many times as long as building the simulator did, so that taking turns stays cheap."""
@@ -41,7 +42,15 @@ class Pool:
         self._seats: list[Seat] = []
         self._probes: set[Host] = set()
         self._closed = False
+        self._ended = threading.Event()
+        self._watchdog = threading.Thread(target=self._watch, name="hint-watchdog", daemon=True)
+        self._watchdog.start()
         atexit.register(self.close)
+
+    @property
+    def fault(self) -> str | None:
+        """Why it can run nothing more, once Ray has died. It never waits."""
+        return self._site.fault
 
     @property
     def width(self) -> int:
@@ -85,6 +94,7 @@ class Pool:
     def close(self) -> None:
         """Abandons whatever is running. Ray itself stays up until the process exits."""
         atexit.unregister(self.close)
+        self._ended.set()
         with self._lock:
             self._closed = True
             for share in list(self._shares):
@@ -95,7 +105,7 @@ class Pool:
             threads = [seat.thread for seat in self._seats]
         for host in list(self._probes):
             host.kill()
-        for thread in threads:
+        for thread in () if self.fault else (*threads, self._watchdog):  # A dead Ray may never answer them.
             thread.join(15)
 
     def __enter__(self) -> Self:
@@ -103,6 +113,17 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _watch(self) -> None:
+        """Follows the nodes that come and go, and tells the studies if Ray dies."""
+        while self._site.uses_ray and not self._ended.wait(_WATCH_SECONDS):
+            looked, fault = self._site.refresh(), self.fault
+            with self._lock:
+                if fault:
+                    for share in self._shares:
+                        share.fail(SimulatorError(fault))
+                elif looked:
+                    self._add_seats()
 
     def _recipe(self, backend: Backend, parameters: Sequence[str], timeout: float | None) -> Recipe:
         if self._closed:
@@ -133,10 +154,7 @@ class Pool:
         return max(1, min(share.most, self._site.room(share.needs)))
 
     def _assign(self, seat: Seat) -> tuple[Share | None, Job | None]:
-        grown = self._site.refresh()
         with self._lock:
-            if grown:
-                self._add_seats()
             while True:
                 share = self._choose(seat)
                 if share and not seat.share:

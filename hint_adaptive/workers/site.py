@@ -7,7 +7,7 @@ import time
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.workers.cores import check_workers, usable_cores
 from hint_adaptive.workers.hosts import Actor, Host, Resources
-from hint_adaptive.workers.startup import ensure_ray, has_users_ray, running_ray
+from hint_adaptive.workers.startup import ensure_ray, has_users_ray, live_nodes, ray_fault
 
 _NODES_SECONDS = 2.0
 _spares: dict[str, list[Actor]] = {}
@@ -29,22 +29,29 @@ class Site:
         """Whether every worker is on this machine, and ours to hand out."""
         self._nodes: list[Resources] = []
         self._looked = -math.inf
+        self._fault: str | None = None
         self.refresh()
 
     def refresh(self) -> bool:
         """Notices nodes that have joined or left, and returns whether it looked."""
-        if time.monotonic() < self._looked + _NODES_SECONDS or (self.local and self._nodes):
+        if time.monotonic() < self._looked + _NODES_SECONDS or (self._nodes and not self.uses_ray):
             return False
         self._looked = time.monotonic()
         found: list[dict[str, float]] = [{"GPU": math.inf}]
         if self.uses_ray:
             try:
-                found = [node["Resources"] for node in running_ray().nodes() if node["Alive"]]
+                found = live_nodes()
             except Exception:
                 return False  # The next call to an actor reports what is wrong.
         own = max(self._workers or 0, usable_cores()) if self.local else 0
         self._nodes = [Resources(own or node.get("CPU", 0), node.get("GPU", 0)) for node in found]
         return True
+
+    @property
+    def fault(self) -> str | None:
+        """Why it can run nothing more, once Ray has died."""
+        self._fault = self._fault or (ray_fault() if self.uses_ray else None)
+        return self._fault
 
     @property
     def width(self) -> int:
@@ -61,6 +68,8 @@ class Site:
 
     def check(self, needs: Resources) -> None:
         self.refresh()
+        if fault := self.fault:
+            raise SimulatorError(fault)
         if not self.room(needs):
             sizes = "; ".join(sorted({str(node) for node in self._nodes}))
             raise SimulatorError(

@@ -32,18 +32,29 @@ _QUIET = {
 _lock = threading.Lock()
 _starting: Future[None] | None = None
 _embedded_node: str | None = None
+_vital: dict[str, "subprocess.Popen[bytes]"] = {}
+"""The processes that our own Ray cannot do without."""
+_given_up = False
+"""Whether Ray's control server has declared this process's node dead."""
 
 
 def ensure_ray(address: str | None = None) -> str | None:
     """Starts a private Ray, or joins the one at `address`, unless this process already has one.
 
-    Returns the node's id if the Ray is our own. Either connection lasts until the process exits.
+    Returns the node's id if the Ray is our own, which is replaced if it has died. Either connection lasts
+    until the process exits.
     """
     global _starting
     with _lock:
         ray = sys.modules.get("ray")
-        if (_starting is None or _starting.done()) and not (ray and ray.is_initialized()):
-            _starting = _in_lasting_thread(lambda: _join(address) if address else _start())
+        if _starting is None or _starting.done():
+            if has_users_ray():
+                _forget_faults()
+            elif not (ray and ray.is_initialized()) or ray_fault():
+                if ray and ray.is_initialized():
+                    ray.shutdown()
+                _forget_faults()
+                _starting = _in_lasting_thread(lambda: _join(address) if address else _start())
         starting = _starting
     try:
         if starting:
@@ -64,7 +75,33 @@ def running_ray() -> Any:
     # Once Ray is shut down, any call to it would start a new one, with Ray's own defaults.
     if not ray.is_initialized():
         raise SimulatorError("Ray was shut down while a study was using it")
+    if fault := ray_fault():
+        raise SimulatorError(fault)
     return ray
+
+
+def ray_fault() -> str | None:
+    """Why the Ray that this process uses can run nothing more, if so. It never waits."""
+    for name, process in _vital.copy().items():
+        if (code := process.poll()) is not None:
+            how = f"died of signal {-code}" if code < 0 else f"exited with code {code}"
+            return f"Ray's {name} {how}"
+    return "Ray's raylet on this machine stopped answering" if _given_up else None
+
+
+def _forget_faults() -> None:
+    global _given_up
+    _vital.clear()
+    _given_up = False
+
+
+def live_nodes() -> list[dict[str, float]]:
+    """The resources of each node. It asks Ray's control server, and so notices the loss of our own."""
+    global _given_up
+    ray = running_ray()
+    own, nodes = ray.get_runtime_context().get_node_id(), ray.nodes()
+    _given_up = any(node["NodeID"] == own and not node["Alive"] for node in nodes)
+    return [node["Resources"] for node in nodes if node["Alive"]]
 
 
 def has_users_ray() -> bool:
@@ -195,6 +232,11 @@ def _start() -> None:
             _system_config={"worker_niceness": 0, "memory_monitor_refresh_ms": 0},
         )
         _embedded_node = ray.get_runtime_context().get_node_id()
+        node: Any = ray._private.worker.global_worker.node
+        started = node.all_processes
+        _vital.update(
+            {"raylet": started["raylet"][0].process, "control server": started["gcs_server"][0].process}
+        )
 
 
 def _stop(cleaner: "subprocess.Popen[bytes]", owner: int) -> None:

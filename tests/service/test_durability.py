@@ -2,6 +2,7 @@ import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import hint_adaptive as ha
@@ -104,4 +105,22 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
                 client.rankings(name)
             client.delete(name)
         assert sorted(path.name for path in studies.iterdir()) == ["finished", "paused", "running"]
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_the_service_exits_when_its_raylet_dies_and_no_run_is_blamed(tmp_path):
+    with Server(tmp_path, workers=1) as server:
+        server.attach("model", "import time\ndef f(a, b, c): return time.sleep(0.002) or a * b")
+        server.client.create("study", "model", ABC, budget=None)
+        shown = eventually(lambda: server.client.status("study").evaluations)
+        [raylet] = [x for x in psutil.Process(server.process.pid).children() if x.name() == "raylet"]
+        raylet.kill()
+        assert server.process.wait(60) == 75
+        assert "Ray's raylet died of signal 9" in server.log.read_text()
+        server.stop()
+
+        server.arguments[-1] = "0"
+        client = server.start().client
+        eventually(lambda: client.status("study").evaluations > shown + 200)
+        assert (client.status("study").state, client.status("study").failures) == ("running", 0)
     assert "Traceback" not in server.log.read_text()

@@ -176,3 +176,24 @@ def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script)
         with suppress(psutil.Error):
             member.kill()
     assert out == "done\n", err
+
+
+def test_a_dead_raylet_is_named_and_the_next_study_gets_a_new_ray(script):
+    source = """
+        import psutil, pytest
+        from hint_adaptive.errors import SimulatorError
+        backend = as_backend(lambda a, b: time.sleep(0.01) or a)
+        with open_runner(backend, kit.study(), 1) as runner:
+            runner.submit(kit.job(100_000))
+            kit.eventually(lambda: runner.collect(1), 60)
+            [raylet] = [x for x in psutil.Process().children() if x.name() == "raylet"]
+            raylet.kill()
+            with pytest.raises(SimulatorError, match="raylet died of signal 9"):
+                while True:
+                    assert not any(results.failures for results in runner.collect(1))
+        with open_runner(backend, kit.study(), 1) as runner:
+            assert not kit.run(runner, 3).failures
+    """
+    with script(source) as process:
+        errors = process.communicate(timeout=100)[1]
+        assert process.returncode == 0, errors
