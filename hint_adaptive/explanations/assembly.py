@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from hint_adaptive.analysis.differences import SIGNS
 from hint_adaptive.explanations import graph, optima, recorded, rules
 from hint_adaptive.explanations.attributions import Function, gradient_x_input, integrated_gradients
 from hint_adaptive.explanations.dependence import partial_dependence
@@ -22,7 +21,7 @@ from hint_adaptive.explanations.document import (
 )
 from hint_adaptive.explanations.equation import SPREAD_CORES, Fit, Noise, fit_equation
 from hint_adaptive.explanations.laboratory import Laboratory
-from hint_adaptive.explanations.recorded import LeftOut
+from hint_adaptive.explanations.recorded import SIGNS, LeftOut
 from hint_adaptive.explanations.subject import Subject
 from hint_adaptive.records import Floats, Ints
 from hint_adaptive.threads import one_blas_thread
@@ -105,12 +104,11 @@ class Assembly:
             draws = np.random.default_rng(s.evidence.rounds).uniform(low, high, (count, len(low)))
             points = self.space.snap(draws)
             data = data.joined(points, self.lab.points(points))
-        ranked = np.lexsort((-s.estimate.scores.magnitude, ~s.estimate.seen))
+        ranked = np.lexsort((-s.analysed.scores, ~s.analysed.seen))
         ranked = np.append(s.pair, ranked[ranked != s.pair][: _PRODUCTS - 1])
         # An exact stencil that shows nothing outweighs a product that merely soaks up the misfit.
-        pairs = self.space.pairs[ranked[s.estimate.seen[ranked] | s.noisy]]
-        character = s.estimate.differences.character
-        noise = Noise(character.scatter, bool(character.honours_seed)) if s.noisy else Noise()
+        pairs = self.space.pairs[ranked[s.analysed.seen[ranked] | s.noisy]]
+        noise = Noise(s.analysed.scatter, s.analysed.honours_seed) if s.noisy else Noise()
         equation, self.fit = fit_equation(self.space, data, self.space.pairs[s.pair], pairs, s.counts, noise)
         return equation
 
@@ -118,19 +116,20 @@ class Assembly:
     def _maps(self) -> Floats:
         """In output units."""
         self.subject.require_seen()
-        return self.subject.estimate.maps(self.subject.pair) * self.subject.estimate.sd
+        return self.subject.analysed.maps(self.subject.pair)
 
     def _rules(self) -> Rules:
         s = self.subject
         magnitude = self._maps[0]
-        if (step := s.estimate.step).spans_box:
-            raise LeftOut(f"the study's step, {step.size:g} of each range, is too wide to tell places apart")
-        table = rules.evened(*s.estimate.spread_points(s.pair), s.axes, magnitude)
+        if s.analysed.step_spans_box:
+            step = s.analysed.step
+            raise LeftOut(f"the study's step, {step:g} of each range, is too wide to tell places apart")
+        table = rules.evened(*s.analysed.sizes(s.pair), s.axes, magnitude)
         return rules.fit_rules(self.space, np.append(s.axes, s.thirds[:_RULED_THIRDS]), *table)
 
     def _dependence(self) -> Dependence:
         first, second = (self.space.axes[k] for k in self.subject.axes)
-        return partial_dependence(first, second, self._maps[1], self.subject.estimate.step.size)
+        return partial_dependence(first, second, self._maps[1], self.subject.analysed.step)
 
     def _attributions(
         self, peak: Strongest | None, equation: Equation | None, allowance: int
@@ -153,7 +152,7 @@ class Assembly:
             function, step, segments = modelled, 1e-6, _MOST_SEGMENTS
         elif self.lab and repeats:
             function, step, segments = partial(self.lab.points, repeats=repeats), 0.5, 2
-            error = 2 * s.estimate.differences.character.scatter / np.sqrt(repeats)
+            error = 2 * s.analysed.scatter / np.sqrt(repeats)
         elif self.lab:
             needed = (3 * moved + 2) * s.evidence.study.copies
             raise LeftOut(f"they take {needed} evaluations; give a budget of {2 * needed + 20} or more")
@@ -176,10 +175,10 @@ class Assembly:
         )
 
     def _graph(self, peak: Strongest | None) -> Graph:
-        s, space, estimate = self.subject, self.space, self.subject.estimate
+        s, space, analysed = self.subject, self.space, self.subject.analysed
         # The published strategy confirms nothing.
-        among = estimate.seen if s.evidence.study.strategy == "paper" else estimate.confirmed
-        stability, magnitude = graph.stability(estimate.differences, among), estimate.scores.magnitude
+        among = analysed.seen if s.evidence.study.strategy == "paper" else analysed.confirmed
+        stability, magnitude = analysed.stability(among), analysed.scores
         stable = np.flatnonzero(stability >= _STABLE)
         edges = stable[np.argsort(-magnitude[stable], kind="stable")][:_MOST_EDGES]
         adjacent = np.isin(space.pair_index, edges)
@@ -194,7 +193,7 @@ class Assembly:
         for pair in sorted(thirds, key=lambda pair: pair != s.pair):
             if hosts < _HOSTS and set(triples(pair, thirds[pair])) - set(tested):
                 hosts += 1
-                found = graph.modulating(*estimate.spread_points(pair), space.pairs[pair], thirds[pair])
+                found = graph.modulating(*analysed.sizes(pair), space.pairs[pair], thirds[pair])
                 if found is not None:
                     for triple, acts in zip(triples(pair, thirds[pair]), found, strict=True):
                         tested[triple] = tested.get(triple, False) or bool(acts)
@@ -223,4 +222,4 @@ class Assembly:
         outputs = self.lab.points(self.space.snap(corners.reshape(-1, len(lower)))).reshape(-1, 4)
         difference = peak.outputs[3] - peak.additive
         change = np.abs(outputs @ SIGNS - difference)
-        return list(change > max(2 * s.floor, 0.01 * abs(difference)))
+        return list(change > max(2 * s.analysed.floor, 0.01 * abs(difference)))

@@ -3,11 +3,10 @@
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from hint_adaptive.analysis.differences import SIGNS
 from hint_adaptive.explanations import recorded
 from hint_adaptive.explanations.document import Prototype, Strongest
 from hint_adaptive.explanations.laboratory import Laboratory, mean_and_error
-from hint_adaptive.explanations.recorded import LeftOut, Stencils
+from hint_adaptive.explanations.recorded import SIGNS, LeftOut, Stencils
 from hint_adaptive.explanations.search import maximise
 from hint_adaptive.explanations.subject import Subject
 from hint_adaptive.records import Floats, Ints
@@ -25,21 +24,19 @@ def _moved(start: Floats, axes: Ints, coordinates: Floats) -> Floats:
 
 def peak(s: Subject, lab: Laboratory | None, allowance: int) -> Strongest:
     s.require_seen()
-    d, before = s.estimate.differences, lab.spent if lab else 0
-    stencils, errors, step = recorded.strongest_stencils(
-        d, s.values, s.pair, s.box, s.estimate.step.size, s.floor
-    )
+    before = lab.spent if lab else 0
+    stencils, errors, step = recorded.strongest_stencils(s.evidence, s.analysed, s.values, s.pair, s.box)
     too_wide = step > (s.box[1] - s.box[0])[s.axes].min() or (lab and allowance >= 8 and not s.noisy)
-    if step != s.estimate.step.size and too_wide:
+    if step != s.analysed.step and too_wide:
         # A wide stencil that is only centred in the region says little about its strongest point.
-        stencils, errors, step = stencils.take(np.arange(0)), errors[:0], s.estimate.step.size
+        stencils, errors, step = stencils.take(np.arange(0)), errors[:0], s.analysed.step
     error = float(errors[0]) if s.noisy and len(errors) else None
     if lab and allowance >= 8:
         found = _climb(s, lab, stencils, step, allowance // 4)
         if len(found.outputs):
             stencils = found._replace(outputs=found.outputs.mean(axis=0, keepdims=True))
             error = mean_and_error(found.derivative)[1]
-    if not len(stencils.outputs) or abs(stencils.outputs[0] @ SIGNS) <= s.floor:
+    if not len(stencils.outputs) or abs(stencils.outputs[0] @ SIGNS) <= s.analysed.floor:
         raise LeftOut("no stencil that was evaluated in the region shows the interaction")
     y, upper = stencils.outputs[0].tolist(), s.space.point(stencils.upper[0])
     return Strongest(
@@ -83,7 +80,7 @@ def _climb(s: Subject, lab: Laboratory, known: Stencils, step: float, count: int
 
 def _promising(s: Subject, low: Floats, high: Floats, count: int) -> Floats:
     """Centres in a box where the study's estimate is large, which may lie far from any recorded stencil."""
-    points, size = s.estimate.spread_points(s.pair)
+    points, size = s.analysed.sizes(s.pair)
     inside = ((points >= low) & (points <= high)).all(axis=1)
     rng = np.random.default_rng(s.evidence.rounds)
     hot = rng.permutation(points[inside][np.argsort(-size[inside])[: 5 * count]])
@@ -109,7 +106,7 @@ def prototype(s: Subject, lab: Laboratory | None, allowance: int) -> Prototype:
     rows = ranked[np.sort(np.unique(s.evidence.rows.core[ranked], return_index=True)[1])]
     points, values = s.evidence.points(rows[:_KNOWN]), s.values[rows[:_KNOWN]]
     point, value, before = points[0], float(values[0]), lab.spent if lab else 0
-    error = s.estimate.differences.character.scatter if s.noisy else None
+    error = s.analysed.scatter if s.noisy else None
     if lab and allowance >= 4:
         axes = _influential(s, rows[:: 1 + len(rows) // 1000])
         start, repeats, met = points[0], allowance // 4 * s.noisy, [(points, values)]

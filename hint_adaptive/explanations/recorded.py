@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.analysis.differences import SIGNS, Differences
 from hint_adaptive.evidence import Evidence
+from hint_adaptive.explanations.analysed import Analysed
 from hint_adaptive.records import Bools, Floats, Ints
 
 Box = tuple[Floats, Floats]
+SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
+"""Of a stencil's four outputs in its mixed difference."""
 
 _MOST_ROWS = 3000
 _MOST_STENCILS = 1000
@@ -121,27 +123,28 @@ def upright(evidence: Evidence, pair: int, rows: Ints, outputs: Floats) -> Stenc
 
 
 def strongest_stencils(
-    d: Differences, values: Floats, pair: int, box: Box, step: float, floor: float
+    evidence: Evidence, analysed: Analysed, values: Floats, pair: int, box: Box
 ) -> tuple[Stencils, Floats, float]:
     """A pair's stencils that touch a box, best first, with their standard errors and their step.
 
-    The step is the one given if a difference there exceeds the floor. Repeats are averaged.
+    The step is the study's if a difference there exceeds the floor. Repeats are averaged.
     """
-    quads, axes = d.stencils(pair), d.space.pairs[pair]
-    ends = d.ends(quads)
-    touching = (np.maximum(*ends) >= box[0][axes]) & (np.minimum(*ends) <= box[1][axes])
-    quads = quads[touching.all(axis=1) & np.isfinite(values[d.quads.rows[quads]]).all(axis=1)]
-    size = np.abs(values[d.quads.rows[quads]] @ SIGNS)
-    shown = size > floor
-    if shown.any() and step not in d.step[quads[shown]]:
-        step = float(d.step[quads[size.argmax()]])
-    quads = quads[d.step[quads] == step]
-    corner = np.column_stack([d.core[quads], d.evidence.rows.mask[d.quads.rows[quads, 0]]])
+    rows, axes = evidence.quads.rows[evidence.quads.pair == pair], evidence.space.pairs[pair]
+    rows = rows[np.isfinite(values[rows]).all(axis=1)]
+    core = evidence.rows.core[rows[:, :1]]
+    ends = evidence.cores.base[core, axes], evidence.cores.far[core, axes]
+    touching = ((np.maximum(*ends) >= box[0][axes]) & (np.minimum(*ends) <= box[1][axes])).all(axis=1)
+    rows, core, area = rows[touching], core[touching, 0], np.abs(ends[1] - ends[0]).prod(axis=1)[touching]
+    size, steps, step = np.abs(values[rows] @ SIGNS), evidence.cores.step[core], analysed.step
+    shown = size > analysed.floor
+    if shown.any() and step not in steps[shown]:
+        step = float(steps[size.argmax()])
+    rows, core, area = (each[steps == step] for each in (rows, core, area))
+    corner = np.column_stack([core, evidence.rows.mask[rows[:, 0]]])
     keys = np.ascontiguousarray(corner).view(f"V{corner.itemsize * corner.shape[1]}")[:, 0]
     _, first, group, count = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    outputs = np.column_stack([np.bincount(group, y) / count for y in values[d.quads.rows[quads]].T])
-    area = np.abs(d.area(quads[first]))
-    error = (d.noise(step) if d.noisy else 0) / np.sqrt(count) / area
+    outputs = np.column_stack([np.bincount(group, y) / count for y in values[rows].T])
+    error = analysed.noise(step) / np.sqrt(count) / area[first]
     # Under noise, the largest of many single runs is mostly luck.
-    best = np.argsort(3 * error - np.abs(outputs @ SIGNS) / area, kind="stable")[:_MOST_STENCILS]
-    return upright(d.evidence, pair, d.quads.rows[quads[first[best]]], outputs[best]), error[best], step
+    best = np.argsort(3 * error - np.abs(outputs @ SIGNS) / area[first], kind="stable")[:_MOST_STENCILS]
+    return upright(evidence, pair, rows[first[best]], outputs[best]), error[best], step

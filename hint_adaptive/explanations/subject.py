@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.explanations.analysed import Analysed
 from hint_adaptive.explanations.laboratory import Laboratory
 from hint_adaptive.explanations.recorded import LeftOut, row_values
 from hint_adaptive.explanations.request import Request
@@ -37,8 +38,8 @@ class Subject:
         whole = {self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.axes}
         self.bounds = self.region.bounds if self.region else whole
         self.box = self.space.box(self.bounds)
-        self.estimate = report.analysis(self.output).estimate
-        self.noisy = self.estimate.differences.noisy
+        self.analysed = Analysed(report, self.output)
+        self.noisy = self.analysed.noisy
 
     def locate(self, point: Mapping[str, Value]) -> Floats:
         """Unit coordinates; the middle of the range for a parameter that is left out."""
@@ -55,15 +56,9 @@ class Subject:
     def thirds(self) -> Ints:
         """The parameters that interact with both of the pair, strongest first. H depends on no other."""
         index = self.space.pair_index[self.axes]
-        strength = (self.estimate.scores.magnitude * self.estimate.seen)[index].min(axis=0)
-        common = np.flatnonzero((self.estimate.seen[index] & (index >= 0)).all(axis=0))
+        strength = (self.analysed.scores * self.analysed.seen)[index].min(axis=0)
+        common = np.flatnonzero((self.analysed.seen[index] & (index >= 0)).all(axis=0))
         return common[np.argsort(-strength[common], kind="stable")]
-
-    @cached_property
-    def floor(self) -> float:
-        """A deterministic output's differences up to this are round-off."""
-        d = self.estimate.differences
-        return float(np.median(d.floor[d.known])) if d.known.any() and not self.noisy else 0.0
 
     @cached_property
     def counts(self) -> bool:
@@ -94,13 +89,11 @@ class Subject:
         if not len(rows):
             return
         points, before = self.evidence.points(rows), self.values[rows]
-        again, character = lab.points(points), self.estimate.differences.character
+        again = lab.points(points)
         if np.isnan(again).all():
             raise SimulatorError(f"the model gives no {self.output!r} at points where the study has one")
-        off = np.abs(again - before) > 1e-3 * character.spread + 12 * character.roughness + 1e-9 * np.abs(
-            before
-        )
-        if character.stochastic is False and off.any():
+        off = np.abs(again - before) > self.analysed.tolerance + 1e-9 * np.abs(before)
+        if self.analysed.deterministic and off.any():
             k = int(off.argmax())
             raise SimulatorError(
                 f"this is not the study's model: at {self.space.point(points[k])} it gives "
