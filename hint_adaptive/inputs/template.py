@@ -12,7 +12,7 @@ from typing import Any
 from hint_adaptive.errors import HintError, SimulatorError, SpecError
 from hint_adaptive.simulators import Backend, PythonBackend, parse_backend, targets
 from hint_adaptive.simulators.external import ExternalBackend, Outline
-from hint_adaptive.spec import Study
+from hint_adaptive.spec import MAX_PARAMETERS, Study
 
 _MOST_OUTPUTS = 10
 _KIND_OF_FILE = {".xml": "sbml", ".sbml": "sbml", ".fmu": "fmu"}
@@ -61,8 +61,16 @@ def draft_study(model: Sequence[str], path: Path, table: Path | None = None) -> 
         ),
     ]
     if not table:
-        values = outline.values or dict.fromkeys("ab")
-        lines += [f"\n{_FORMS}[parameters]", *(_parameter(name, value) for name, value in values.items())]
+        rows = [_parameter(name, outline) for name in outline.values or "ab"]
+        varied = [i for i, row in enumerate(rows) if not row.startswith("#")]
+        if keys["kind"] in _KIND_OF_FILE.values() and (not outline.values or len(varied) < 2):
+            raise SpecError(
+                f"an interaction needs two numbers to vary, and {model[0]} offers "
+                f"{', '.join(outline.values) or 'none'}"
+            )
+        for i in varied[MAX_PARAMETERS:]:
+            rows[i] = f"# {rows[i]}; a study has at most {MAX_PARAMETERS} parameters"
+        lines += [f"\n{_FORMS}[parameters]", *rows]
     return "\n".join(lines) + "\n"
 
 
@@ -118,19 +126,33 @@ def _usual(argument: inspect.Parameter) -> Any:
     return float(argument.default) if argument.annotation in (float, "float") else argument.default
 
 
-def _parameter(name: str, usual: Any) -> str:
+def _parameter(name: str, outline: Outline) -> str:
     key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
-    if usual is None or not math.isfinite(usual):
-        return f"{key} = [0, 1]"
+    usual = outline.values.get(name)
+    least, most = outline.limits.get(name, (-math.inf, math.inf))
+    choices = [choice for choice in outline.choices.get(name, []) if least <= choice <= most]
     if isinstance(usual, bool):
         # Most switches, such as `verbose` or `plot`, are no part of the science.
         return f"# {key} = {{ choices = [false, true] }}  # a switch, left at {_toml(usual)}"
-    low, high = sorted([usual / 2, usual * 2]) if usual else (0, 1)
+    if least >= most or len(choices) == 1:
+        return f"# {key} can take only one value"
+    known = usual is not None and math.isfinite(usual)
+    low, high = sorted([usual / 2, usual * 2]) if known and usual else (0, 1)
     if isinstance(usual, int):
-        bounds = f"{{ low = {math.floor(low) or abs(usual)}, high = {math.ceil(high)}, integer = true }}"
+        low, high = math.floor(low) or abs(usual), math.ceil(high)
     else:
-        bounds = f"[{low:.3g}, {high:.3g}]"
-    return f"{key} = {bounds}  # the model's own value is {usual:g}"
+        low, high = float(f"{low:.3g}"), float(f"{high:.3g}")
+    width, low, high = high - low, max(low, least), min(high, most)
+    if low >= high:
+        # The guess lies beyond a limit, so it moves inside.
+        low, high = (least, min(least + width, most)) if high <= least else (max(most - width, least), most)
+    if choices:
+        bounds = f"{{ choices = {choices} }}"
+    elif isinstance(usual, int):
+        bounds = f"{{ low = {int(low)}, high = {int(high)}, integer = true }}"
+    else:
+        bounds = f"[{low:.15g}, {high:.15g}]"
+    return f"{key} = {bounds}" + (f"  # the model's own value is {usual:g}" if known else "")
 
 
 def _toml(value: Any) -> str:

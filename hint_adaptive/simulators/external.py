@@ -4,9 +4,10 @@ import ctypes
 import difflib
 import importlib
 import json
+import math
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -20,6 +21,10 @@ from hint_adaptive.simulators.digest import file_digest
 from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
 
 _LISTED = 30
+_FEWEST_STEPS = 1000
+"""Where nothing moves, a solver's steps grow until they pass over a brief input."""
+_SPARE_STEPS = 2_000_000
+"""A solver gives up when a run needs steps at this rate, so that a hopeless point fails soon."""
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -84,6 +89,12 @@ class ModelChangedError(SimulatorError):
     ends_study = True
 
 
+class UnsuitableValueError(SimulatorError):
+    """A parameter's range holds values that its variable cannot take, so the study itself is at fault."""
+
+    ends_study = True
+
+
 class Outline(NamedTuple):
     """What a model says of itself, from which a first study file is written."""
 
@@ -91,6 +102,10 @@ class Outline(NamedTuple):
     """The inputs worth varying, each with its usual value or None."""
     keys: dict[str, Any]
     """Keys for `[simulator]`."""
+    limits: Mapping[str, tuple[float, float]] = {}
+    """The least and the greatest value that the model allows an input."""
+    choices: Mapping[str, list[Any]] = {}
+    """The values of each input that can take only a few."""
 
 
 class ExternalBackend(Backend):
@@ -148,6 +163,7 @@ class TimeCourseBackend(ExternalBackend):
     outputs: Outputs = Field(min_length=1)
     samples: Whole = Field(101, ge=2, le=100_000, description="Evenly spaced, with both ends.")
     tolerance: Number = Field(1e-10, ge=1e-15, le=1e-2, description="The solver's relative tolerance.")
+    max_step: Number | None = Field(None, gt=0, allow_inf_nan=False, description="The solver's longest step.")
 
     _not_the_model = ExternalBackend._not_the_model | {"path"}
 
@@ -159,3 +175,9 @@ class TimeCourseBackend(ExternalBackend):
 
     def files(self) -> list[Path]:
         return [self.path]
+
+    def step_limits(self, duration: float) -> tuple[float, int]:
+        """The solver's longest step, and the most steps that it may take from one sample to the next."""
+        longest = self.max_step or duration / max(_FEWEST_STEPS, self.samples - 1)
+        spare = _SPARE_STEPS / min(self.samples - 1, 100)
+        return longest, math.ceil(min(spare + duration / longest / (self.samples - 1), 2**31 - 1))

@@ -1,49 +1,35 @@
 """The `fmu` kind: a Functional Mock-up Unit, run by FMPy."""
 
-import ctypes
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, nullcontext
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators import fmu_variables
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.external import (
-    Outline,
-    TimeCourseBackend,
-    import_extra,
-    require,
-    solver_isolation,
-)
+from hint_adaptive.simulators.external import CrashError, Outline, TimeCourseBackend, import_extra, require
 from hint_adaptive.simulators.fmu_instances import Log, load
+from hint_adaptive.simulators.fmu_solver import Solver
 from hint_adaptive.simulators.supervisor import Supervisor
 
 
 class FmuBackend(TimeCourseBackend):
     kind: Literal["fmu"] = "fmu"
     seed_key: str | None = Field(None, description="The variable that gets each run's seed.")
+    interface: Literal["co-simulation", "model-exchange"] | None = Field(
+        None, description="By default co-simulation, if the FMU has it."
+    )
 
     def inputs(self) -> list[str]:
-        return _settable(self._describe())
+        return [name for name, scalar in fmu_variables.scalars(self._describe()).items() if scalar.settable]
 
     def outline(self) -> Outline:
-        description = self._describe()
-        variables = _numeric(description)
-        keys: dict[str, Any] = {"outputs": [v.name for v in variables if v.causality == "output"]}
-        if description.defaultExperiment and description.defaultExperiment.stopTime:
-            keys["end_time"] = float(description.defaultExperiment.stopTime)
-        readers = {"Boolean": lambda start: start in ("true", "1"), "Real": float}
-        readers |= {"Float32": float, "Float64": float}
-        values = {
-            v.name: v.start and readers.get(v.type, int)(v.start)
-            for v in variables
-            if v.causality in ("parameter", "input")
-        }
-        return Outline(values, keys)
+        return fmu_variables.outline(self._describe())
 
     def build(self, parameters: Sequence[str]) -> Simulator:
         self.check_unchanged()
@@ -51,8 +37,9 @@ class FmuBackend(TimeCourseBackend):
         if self.seed_key in (*parameters, *fixed):
             raise SimulatorError(f"{self.seed_key!r} gets each run's seed, so it cannot be varied or fixed")
         names = [*parameters, *fixed, *filter(None, [self.seed_key])]
-        require(owner, "settable variable", names, _settable(description))
-        require(owner, "numeric variable", self.outputs, [v.name for v in _numeric(description)])
+        known = fmu_variables.scalars(description)
+        require(owner, "settable variable", names, [name for name in known if known[name].settable])
+        require(owner, "numeric variable", self.outputs, [name for name in known if known[name].numeric])
         return _Unit(self, description, fixed)
 
     def _describe(self) -> Any:
@@ -67,20 +54,30 @@ class FmuBackend(TimeCourseBackend):
             raise SimulatorError(
                 f"{self.path} has no binary for {fmpy.platform}, only: {', '.join(platforms)}"
             )
+        # The rest of the backend, and FMPy, take the first interface that the description still has.
+        if self.interface == "model-exchange":
+            description.coSimulation = None
+        elif self.interface == "co-simulation":
+            description.modelExchange = None
+        if not (description.coSimulation or description.modelExchange):
+            raise SimulatorError(
+                f"{self.path} has no interface for {self.interface or 'co-simulation or model exchange'}"
+            )
         return description
 
 
-def _numeric(description: Any) -> list[Any]:
-    return [v for v in description.modelVariables if v.type != "String" and not v.dimensions]
+def _advancing() -> Callable[[float, Any], bool]:
+    """FMPy repeats a step that a co-simulation discards, for ever."""
+    reached = -math.inf
 
+    def check(time: float, _: Any) -> bool:
+        nonlocal reached
+        if time <= reached:
+            raise SimulatorError(f"the FMU discarded its step from time {time:g}")
+        reached = time
+        return True
 
-def _settable(description: Any) -> list[str]:
-    return [
-        variable.name
-        for variable in description.modelVariables
-        if variable.variability != "constant"
-        and (variable.start is not None or variable.causality in ("parameter", "input"))
-    ]
+    return check
 
 
 class _Unit(Simulator):
@@ -89,24 +86,26 @@ class _Unit(Simulator):
     def __init__(self, backend: FmuBackend, description: Any, fixed: dict[str, Any]) -> None:
         self._fmpy = import_extra("fmpy", "fmu")
         self._backend, self._description, self._fixed = backend, description, fixed
-        self._whole = {v.name for v in description.modelVariables if "Int" in v.type or "Enum" in v.type}
+        self._scalars = fmu_variables.scalars(description)
+        self._recorded = list({self._scalars[name].variable.name for name in backend.outputs})
         experiment = description.defaultExperiment
+        self._tolerances = [backend.tolerance]
+        own = float(experiment.tolerance or 0) if experiment else 0
+        if own > backend.tolerance == FmuBackend.model_fields["tolerance"].default:
+            self._tolerances.append(own)
         self._start = float(experiment.startTime or 0) if experiment else 0.0
         if backend.end_time <= self._start:
             raise SimulatorError(f"end_time must be after the FMU's start time, {self._start:g}")
         self._times = np.linspace(self._start, backend.end_time, backend.samples)
+        self._interval = self._times[1] - self._times[0]
+        self._solver = None
+        if not description.coSimulation:
+            self._solver = Solver(self._fmpy, *backend.step_limits(backend.end_time - self._start))
+        elif description.coSimulation.fixedInternalStepSize:
+            self._interval = float(description.coSimulation.fixedInternalStepSize)
         # A co-simulation's result depends on its steps, so they are no longer than its author asked.
-        interval = self._times[1] - self._times[0]
-        asked = description.coSimulation and (
-            description.coSimulation.fixedInternalStepSize or (experiment and experiment.stepSize)
-        )
-        self._interval = interval / (math.ceil(interval / float(asked) - 1e-9) if asked else 1)
-        if asked and description.coSimulation.fixedInternalStepSize:
-            self._interval = float(asked)
-        if not description.coSimulation and (flags := solver_isolation()):
-            solver = Path(self._fmpy.__path__[0], "sundials", self._fmpy.platform_tuple)
-            for library in sorted(solver.glob("sundials_*"), key=lambda path: "core" not in path.name):
-                ctypes.CDLL(str(library), flags)
+        elif asked := backend.max_step or (experiment and experiment.stepSize):
+            self._interval /= max(1, math.ceil(self._interval / float(asked) - 1e-9))
         Log.complaint = ""
         with ExitStack() as held:
             self._folder = held.enter_context(closing(Supervisor())).folder / "fmu"
@@ -118,37 +117,56 @@ class _Unit(Simulator):
             self._held = held.pop_all()
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
-        backend = self._backend
-        values = {**point, **self._fixed} | ({backend.seed_key: seed} if backend.seed_key else {})
-        for name in self._whole & values.keys():
-            if values[name] != int(values[name]):
-                raise SimulatorError(f"{name!r} is an integer in the FMU; declare it with integer = true")
-        Log.complaint = ""
-        try:
-            with self._instances.fresh() as instance:
-                result = self._fmpy.simulate_fmu(
-                    str(self._folder),
-                    model_description=self._description,
-                    fmu_instance=instance,
-                    start_time=self._start,
-                    stop_time=backend.end_time,
-                    output_interval=self._interval,
-                    relative_tolerance=backend.tolerance,
-                    record_events=False,
-                    start_values=values,
-                    output=list(backend.outputs),
-                )
-        except Exception as error:
-            if Log.complaint or self._instances.logging:
-                raise SimulatorError(f"{error} {Log.complaint}".strip()) from None
-            # Some FMUs give a cause only when they log, which is too slow to ask of those that never fail.
-            self._instances.logging = True
-            return self.run(point, seed)
-        # An FMU may end its own run early; its trace then ends with the value at that time.
-        times = self._times[: np.searchsorted(self._times, result["time"][-1] - 1e-6 * self._interval) + 1]
-        return {
-            name: np.interp(times, result["time"], result[name].astype(float)) for name in backend.outputs
-        }
+        key = self._backend.seed_key
+        values = fmu_variables.start_values(self._scalars, {**point, **self._fixed})
+        values |= {key: seed} if key else {}
+        for tolerance in self._tolerances:
+            try:
+                return self._instances.run(partial(self._simulate, values, tolerance))
+            except CrashError:
+                raise
+            except SimulatorError as error:
+                failure = error
+        if Log.complaint or self._instances.logging:
+            raise failure
+        # Some FMUs give a cause only when they log, which is too slow to ask of those that never fail.
+        self._instances.logging = True
+        return self.run(point, seed)
+
+    def _simulate(self, values: dict[str, Any], tolerance: float, instance: Any) -> dict[str, Any]:
+        with self._solver.in_use() if self._solver else nullcontext():
+            result = self._fmpy.simulate_fmu(
+                str(self._folder),
+                model_description=self._description,
+                fmu_instance=instance,
+                start_time=self._start,
+                stop_time=self._backend.end_time,
+                output_interval=self._interval,
+                relative_tolerance=tolerance,
+                record_events=False,
+                start_values=values,
+                output=self._recorded,
+                step_finished=None if self._solver else _advancing(),
+            )
+        last = result[-1:]
+        if self._solver:
+            # FMPy records nothing when a model ends itself between two samples.
+            recorder = self._fmpy.simulation.Recorder(instance, self._description, self._recorded)
+            recorder.sample(self._backend.end_time, force=True)
+            last = recorder.result()
+        return {name: self._trace(name, result, last) for name in self._backend.outputs}
+
+    def _trace(self, name: str, result: Any, last: Any) -> Any:
+        """At the sample times. After a model has ended itself, its last value holds."""
+        if name == "time":
+            return self._times
+        scalar, steps, slack = self._scalars[name], result["time"], 1e-6 * self._interval
+        values = scalar.trace(result)
+        if scalar.variable.variability == "continuous":
+            trace = np.interp(self._times, steps, values)
+        else:
+            trace = values[np.searchsorted(steps, self._times + slack) - 1]
+        return np.where(self._times > steps[-1] + slack, scalar.trace(last)[0], trace)
 
     def close(self) -> None:
         self._held.close()

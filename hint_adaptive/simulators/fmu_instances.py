@@ -1,16 +1,22 @@
 """An FMU's library in this process, and an instance in its initial state for each run."""
 
 import ctypes
+import os
+import pickle
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators.external import CrashError
 from hint_adaptive.simulators.snapshot import SnapshotImporter, take_snapshot
+from hint_adaptive.simulators.supervisor_main import prctl
 
+_PR_SET_PDEATHSIG = 1
 _WARNING = 1
 """FMI's status for a warning; those above it are errors."""
 _PYTHON_MODULE = Path("resources", "slavemodule.txt")
@@ -35,6 +41,8 @@ def load(fmpy: Any, folder: Path, description: Any, held: ExitStack) -> "Instanc
     """Loads an unpacked FMU. Closing `held` releases it."""
     if (folder / _PYTHON_MODULE).is_file():
         return _PythonInstances(fmpy, folder, description, held)
+    if (description.coSimulation or description.modelExchange).canBeInstantiatedOnlyOncePerProcess:
+        return _SoleInstances(fmpy, folder, description)
     return Instances(fmpy, folder, description)
 
 
@@ -56,8 +64,17 @@ class Instances:
         else:
             self._logger = {"logMessage": Log.write}
 
+    def run(self, use: Callable[[Any], Any]) -> Any:
+        """What `use` returns for an instance in its initial state. A failure carries the FMU's complaint."""
+        Log.complaint = ""
+        try:
+            with self._fresh() as instance:
+                return use(instance)
+        except Exception as error:
+            raise SimulatorError(f"{error} {Log.complaint}".strip()) from None
+
     @contextmanager
-    def fresh(self) -> Iterator[Any]:
+    def _fresh(self) -> Iterator[Any]:
         self._instantiate()
         try:
             yield self._library
@@ -71,6 +88,54 @@ class Instances:
     @contextmanager
     def _instantiating(self) -> Iterator[None]:
         yield
+
+
+class _SoleInstances(Instances):
+    """Such an FMU keeps its state in global variables, so each run gets a process of its own."""
+
+    def __init__(self, fmpy: Any, folder: Path, description: Any) -> None:
+        self._fmpy, self._folder, self._description = fmpy, folder, description
+        self.run(lambda _: None)
+
+    def run(self, use: Callable[[Any], Any]) -> Any:
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            try:
+                prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                try:
+                    outcome = super().run(use)
+                except SimulatorError as error:
+                    outcome = error
+                with os.fdopen(writer, "wb") as pipe:
+                    pickle.dump(outcome, pipe)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        try:
+            os.close(writer)
+            with os.fdopen(reader, "rb") as pipe:
+                answer = pipe.read()
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if code or not answer:
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            raise CrashError(f"the FMU ended its process ({how})")
+        if isinstance(outcome := pickle.loads(answer), SimulatorError):
+            raise outcome
+        return outcome
+
+    @contextmanager
+    def _fresh(self) -> Iterator[Any]:
+        instance = self._fmpy.instantiate_fmu(
+            str(self._folder), self._description, debug_logging=self.logging, logger=Log.write
+        )
+        try:
+            yield instance
+        finally:
+            instance.freeInstance()
 
 
 class _PythonInstances(Instances):
@@ -91,7 +156,7 @@ class _PythonInstances(Instances):
         held.callback(lambda: self._alive and self._library.freeInstance())
 
     @contextmanager
-    def fresh(self) -> Iterator[Any]:
+    def _fresh(self) -> Iterator[Any]:
         # When a model raises, PythonFMU releases its objects. Freeing that instance would release them
         # again and corrupt the interpreter, so only one that has ended its run is ever touched again.
         alive, self._alive = self._alive, False

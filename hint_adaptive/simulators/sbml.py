@@ -11,6 +11,7 @@ from pydantic import Field
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
+from hint_adaptive.simulators.sbml_state import ARMED, OWN, restated
 from hint_adaptive.spec import Number
 
 _LOCAL_PARAMETERS = ("localParameter", "parameter")
@@ -27,7 +28,7 @@ class SbmlBackend(TimeCourseBackend):
         runner = self._load()
         derived = {*runner.getAssignmentRuleIds(), *runner.getInitialAssignmentIds()}
         changing = list(runner.getRateRuleIds())
-        names = [name for name in runner.model.getGlobalParameterIds() if name not in {*derived, *changing}]
+        names = [name for name in _parameters(runner) if name not in {*derived, *changing}]
         outputs = [*runner.model.getFloatingSpeciesIds(), *changing]
         return Outline({name: runner[name] for name in names}, {"outputs": list(dict.fromkeys(outputs))})
 
@@ -53,6 +54,8 @@ class SbmlBackend(TimeCourseBackend):
             runner = roadrunner.RoadRunner(text)
             if any(root.find(f".//{{*}}kineticLaw//{{*}}{tag}") is not None for tag in _LOCAL_PARAMETERS):
                 runner = roadrunner.RoadRunner(runner.getParamPromotedSBML(text))
+            if resettable := restated(runner.getSBML()):
+                runner = roadrunner.RoadRunner(resettable)
         except (OSError, RuntimeError, ValueError, ElementTree.ParseError) as error:
             raise SimulatorError(f"{self.path} cannot be loaded as SBML: {_cause(error)}") from None
         return runner
@@ -67,8 +70,12 @@ def _species(runner: Any) -> list[str]:
     return [*runner.model.getFloatingSpeciesIds(), *runner.model.getBoundarySpeciesIds()]
 
 
+def _parameters(runner: Any) -> list[str]:
+    return [name for name in runner.model.getGlobalParameterIds() if not name.startswith(OWN)]
+
+
 def _quantities(runner: Any) -> list[str]:
-    return [*runner.model.getGlobalParameterIds(), *_species(runner), *runner.model.getCompartmentIds()]
+    return [*_parameters(runner), *_species(runner), *runner.model.getCompartmentIds()]
 
 
 def _settable(runner: Any) -> list[str]:
@@ -95,18 +102,26 @@ class _Network(Simulator):
         runner.timeCourseSelections = selections
         runner.integrator.relative_tolerance = backend.tolerance
         runner.integrator.absolute_tolerance = backend.absolute_tolerance
-        self._backend, self._runner, self._model, self._fixed = backend, runner, runner.model, fixed
+        longest, most = backend.step_limits(backend.end_time)
+        runner.integrator.maximum_time_step, runner.integrator.maximum_num_steps = longest, most
+        self._backend, self._runner, self._fixed = backend, runner, fixed
+        self._delays = ARMED in runner.model.getGlobalParameterIds()
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        # An event that is still waiting when a run ends would happen in the next, so such runs get a copy.
+        runner = type(self._runner)(self._runner) if self._delays else self._runner
+        model = runner.model
         # Set on the model, an initial value costs a microsecond; set on the runner, a compilation.
         for name, value in {**point, **self._fixed}.items():
-            self._model.setValue(self._keys[name], float(value))
+            model.setValue(self._keys[name], float(value))
         try:
             # One reset would round the amounts through the previous run's volumes.
-            self._runner.resetAll()
-            self._model.setRandomSeed(seed)
-            self._runner.resetAll()
-            traces = np.array(self._runner.simulate(0, self._backend.end_time, self._backend.samples))
+            runner.resetAll()
+            model.setRandomSeed(seed)
+            if self._delays:
+                model.setValue(f"init({ARMED})", 1.0)
+            runner.resetAll()
+            traces = np.array(runner.simulate(0, self._backend.end_time, self._backend.samples))
         except RuntimeError as error:
             raise SimulatorError(_cause(error)) from None
         return dict(zip(self._backend.outputs, traces.T, strict=True))
@@ -115,7 +130,7 @@ class _Network(Simulator):
 def _as_parameters(runner: Any, names: Sequence[str]) -> dict[str, str]:
     """For each name, a plain parameter that gives it its initial value, in place of any assignment."""
     assigned, plain = set(runner.getInitialAssignmentIds()), set(runner.model.getGlobalParameterIds())
-    symbols = {name: name if name in plain - assigned else f"hint_initial_{name}" for name in names}
+    symbols = {name: name if name in plain - assigned else f"{OWN}initial_{name}" for name in names}
     added = [name for name in names if symbols[name] != name]
     for name in added:
         if name in assigned:

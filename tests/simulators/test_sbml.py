@@ -141,3 +141,37 @@ def test_a_file_edited_after_it_was_attached_is_refused(network, tmp_path):
     edited(network, tmp_path, ('size="2"', 'size="3"'))
     with pytest.raises(SimulatorError, match=r"expression\.xml has changed"):
         parse_backend(stored, tmp_path).build([])
+
+
+def finals(name, output, points, **keys):
+    pytest.importorskip("roadrunner")
+    model = backend(Path(__file__).parent / "data", path=name, outputs=[output], **keys)
+    with closing(model.build(list(points[0]))) as simulator:
+        return [simulator.run(point, 1)[output][-1] for point in points]
+
+
+def test_a_delayed_event_happens_once_and_in_its_own_run():
+    points = [{"dose": dose, "lag": lag} for dose, lag in [(1, 5), (3, 50), (1, 5), (2, 0), (4, 9)]]
+    assert finals("lagged_dose.xml", "y", points + points[::-1], end_time=10) == [
+        1,
+        0,
+        1,
+        2,
+        4,
+        4,
+        2,
+        1,
+        0,
+        1,
+    ]
+
+
+def test_a_stoichiometry_follows_its_initial_assignment():
+    points = [{"burst": burst} for burst in (1, 3, 5)]
+    assert finals("stoichiometry.xml", "B", points, end_time=40) == pytest.approx([1, 3, 5])
+
+
+@pytest.mark.parametrize("keys", [{"end_time": 100, "samples": 2}, {"end_time": 1e5, "max_step": 1}])
+def test_the_solver_does_not_step_over_a_brief_input(keys):
+    points = [{"a": 2, "k": k} for k in (1e-6, 1e-3, 1)]
+    assert finals("brief_dose.xml", "y", points, **keys) == pytest.approx([np.pi**0.5] * 3)

@@ -1,0 +1,96 @@
+"""Restates the parts of an SBML model that roadrunner's reset does not reach. The model's meaning is kept."""
+
+from xml.dom import minidom
+
+OWN = "hint_adaptive_"
+"""Starts every id that is added to a model."""
+ARMED = f"{OWN}armed"
+"""A parameter of models with delayed events. While it is 0, none of those is triggered."""
+_MATHML = "http://www.w3.org/1998/Math/MathML"
+_LISTS = (
+    "listOfParameters",
+    "listOfInitialAssignments",
+    "listOfRules",
+    "listOfConstraints",
+    "listOfReactions",
+)
+_TARGETS = {"initialAssignment": "symbol", "rateRule": "variable", "eventAssignment": "variable"}
+
+
+def restated(text: str) -> str | None:
+    """None if the model needs no change."""
+    document = minidom.parseString(text)
+    models = _find(document, "model")
+    if not models:
+        return None
+    model = _Model(document, models[0])
+    return document.toxml() if any([model.free_stoichiometries(), model.gate_delayed_events()]) else None
+
+
+def _find(node: minidom.Document | minidom.Element, tag: str) -> list[minidom.Element]:
+    """SBML's own elements, not an annotation's."""
+    found = node.getElementsByTagNameNS("*", tag)
+    return [element for element in found if "sbml.org/sbml/level" in (element.namespaceURI or "")]
+
+
+class _Model:
+    def __init__(self, document: minidom.Document, model: minidom.Element) -> None:
+        self._document, self._model = document, model
+
+    def free_stoichiometries(self) -> bool:
+        """A stoichiometry that the model assigns becomes a parameter, which a rule copies to its reaction."""
+        targets = {e.getAttribute(key) for tag, key in _TARGETS.items() for e in _find(self._model, tag)}
+        assigned = [
+            e for e in _find(self._model, "speciesReference") if e.getAttribute("id") in targets - {""}
+        ]
+        for reference in assigned:
+            name = reference.getAttribute("id")
+            value, constant = reference.getAttribute("stoichiometry"), reference.getAttribute("constant")
+            self._add(
+                "listOfParameters", "parameter", id=name, value=value or "NaN", constant=constant or "false"
+            )
+            reference.setAttribute("id", OWN + name)
+            reference.setAttribute("constant", "false")
+            rule = self._add("listOfRules", "assignmentRule", variable=OWN + name)
+            rule.appendChild(self._math(f"<ci>{name}</ci>"))
+        return bool(assigned)
+
+    def gate_delayed_events(self) -> bool:
+        """Loading or resetting queues the events that are due at the start, and nothing empties the queue."""
+        delayed = [event for event in _find(self._model, "event") if _find(event, "delay")]
+        formulas = [
+            math
+            for event in delayed
+            for trigger in _find(event, "trigger")
+            for math in trigger.getElementsByTagNameNS(_MATHML, "math")
+        ]
+        for math in formulas:
+            gated = self._math(f"<apply><and/><apply><gt/><ci>{ARMED}</ci><cn>0</cn></apply></apply>")
+            both = gated.getElementsByTagName("apply")[0]
+            for node in list(math.childNodes):
+                both.appendChild(node)
+            math.appendChild(both)
+        if formulas:
+            self._add("listOfParameters", "parameter", id=ARMED, value="0", constant="true")
+        return bool(formulas)
+
+    def _math(self, content: str) -> minidom.Element:
+        parsed = minidom.parseString(f'<math xmlns="{_MATHML}">{content}</math>')
+        return self._document.importNode(parsed.getElementsByTagName("math")[0], True)
+
+    def _add(self, where: str, tag: str, **attributes: str) -> minidom.Element:
+        lists = {node.localName: node for node in self._model.childNodes if isinstance(node, minidom.Element)}
+        if where not in lists:
+            # Level 2 prescribes the order of a model's lists.
+            later = (*_LISTS[_LISTS.index(where) :], "listOfEvents")
+            lists[where] = self._element(where)
+            self._model.insertBefore(lists[where], next((lists[n] for n in later[1:] if n in lists), None))
+        element = self._element(tag)
+        for key, value in attributes.items():
+            element.setAttribute(key, value)
+        lists[where].appendChild(element)
+        return element
+
+    def _element(self, tag: str) -> minidom.Element:
+        prefix = f"{self._model.prefix}:" if self._model.prefix else ""
+        return self._document.createElementNS(self._model.namespaceURI, prefix + tag)
