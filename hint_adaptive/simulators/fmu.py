@@ -17,6 +17,9 @@ from hint_adaptive.simulators.fmu_instances import Log, load
 from hint_adaptive.simulators.fmu_solver import Solver
 from hint_adaptive.simulators.supervisor import Supervisor
 
+_MOST_STEPS = 10**7
+"""Each step of a co-simulation is a call from Python, and a row in memory."""
+
 
 class FmuBackend(TimeCourseBackend):
     kind: Literal["fmu"] = "fmu"
@@ -29,7 +32,21 @@ class FmuBackend(TimeCourseBackend):
         return [name for name, scalar in fmu_variables.scalars(self._describe()).items() if scalar.settable]
 
     def outline(self) -> Outline:
-        return fmu_variables.outline(self._describe())
+        description = self._describe()
+        outline = fmu_variables.outline(description)
+        steps = outline.keys.get("end_time", self.end_time) / self.communication_step(description)
+        if description.modelExchange and steps > _MOST_STEPS:
+            outline.keys["interface"] = "model-exchange"
+        return outline
+
+    def communication_step(self, description: Any) -> float:
+        """A co-simulation's result depends on its steps, so they are no longer than its author asked."""
+        if not description.coSimulation:
+            return math.inf
+        asked = description.defaultExperiment and description.defaultExperiment.stepSize
+        return (
+            float(description.coSimulation.fixedInternalStepSize or self.max_step or asked or 0) or math.inf
+        )
 
     def build(self, parameters: Sequence[str]) -> Simulator:
         self.check_unchanged()
@@ -98,14 +115,18 @@ class _Unit(Simulator):
             raise SimulatorError(f"end_time must be after the FMU's start time, {self._start:g}")
         self._times = np.linspace(self._start, backend.end_time, backend.samples)
         self._interval = self._times[1] - self._times[0]
-        self._solver = None
+        self._solver, step = None, backend.communication_step(description)
+        if backend.end_time - self._start > step * _MOST_STEPS:
+            raise SimulatorError(
+                f"a run would take over {_MOST_STEPS:,} steps of {step:g}; shorten end_time"
+                + (', or set interface = "model-exchange"' if description.modelExchange else "")
+            )
         if not description.coSimulation:
             self._solver = Solver(self._fmpy, *backend.step_limits(backend.end_time - self._start))
         elif description.coSimulation.fixedInternalStepSize:
-            self._interval = float(description.coSimulation.fixedInternalStepSize)
-        # A co-simulation's result depends on its steps, so they are no longer than its author asked.
-        elif asked := backend.max_step or (experiment and experiment.stepSize):
-            self._interval /= max(1, math.ceil(self._interval / float(asked) - 1e-9))
+            self._interval = step
+        else:
+            self._interval /= max(1, math.ceil(self._interval / step - 1e-9))
         Log.complaint = ""
         with ExitStack() as held:
             self._folder = held.enter_context(closing(Supervisor())).folder / "fmu"

@@ -91,7 +91,8 @@ class _Network(Simulator):
         if ruled := [name for name in names if name in runner.getAssignmentRuleIds()]:
             raise SimulatorError(f"a rule in {owner} sets {ruled[0]!r}; vary what that rule is made of")
         require(owner, "parameter, species or compartment", names, _settable(runner))
-        readable = [*species, *_quantities(runner), *runner.model.getReactionIds()]
+        reactions = [name for name in runner.model.getReactionIds() if not name.startswith(OWN)]
+        readable = [*species, *_quantities(runner), *reactions]
         require(owner, "id", backend.outputs, dict.fromkeys([*readable, *(f"[{name}]" for name in species)]))
         # As in SBML's own formulas, a species stands for its concentration unless it is declared an amount.
         selections = [

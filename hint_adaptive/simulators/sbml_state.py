@@ -1,5 +1,6 @@
 """Restates the parts of an SBML model that roadrunner's reset does not reach. The model's meaning is kept."""
 
+from typing import Any
 from xml.dom import minidom
 
 OWN = "hint_adaptive_"
@@ -14,7 +15,12 @@ _LISTS = (
     "listOfConstraints",
     "listOfReactions",
 )
-_TARGETS = {"initialAssignment": "symbol", "rateRule": "variable", "eventAssignment": "variable"}
+_TARGETS = {
+    "initialAssignment": "symbol",
+    "assignmentRule": "variable",
+    "rateRule": "variable",
+    "eventAssignment": "variable",
+}
 
 
 def restated(text: str) -> str | None:
@@ -38,22 +44,43 @@ class _Model:
         self._document, self._model = document, model
 
     def free_stoichiometries(self) -> bool:
-        """A stoichiometry that the model assigns becomes a parameter, which a rule copies to its reaction."""
+        """A stoichiometry that the model computes becomes a factor in the rate of a reaction of its own."""
         targets = {e.getAttribute(key) for tag, key in _TARGETS.items() for e in _find(self._model, tag)}
-        assigned = [
-            e for e in _find(self._model, "speciesReference") if e.getAttribute("id") in targets - {""}
+        computed = [
+            (reaction, side, reference)
+            for reaction in _find(self._model, "reaction")
+            for side in (*_find(reaction, "listOfReactants"), *_find(reaction, "listOfProducts"))
+            for reference in _find(side, "speciesReference")
+            if reference.getAttribute("id") in targets - {""} or _find(reference, "stoichiometryMath")
         ]
-        for reference in assigned:
-            name = reference.getAttribute("id")
-            value, constant = reference.getAttribute("stoichiometry"), reference.getAttribute("constant")
-            self._add(
-                "listOfParameters", "parameter", id=name, value=value or "NaN", constant=constant or "false"
+        for number, (reaction, side, reference) in enumerate(computed):
+            rate = (
+                f"<ci>{reaction.getAttribute('id')}</ci>" if _find(reaction, "kineticLaw") else "<cn>0</cn>"
             )
-            reference.setAttribute("id", OWN + name)
-            reference.setAttribute("constant", "false")
-            rule = self._add("listOfRules", "assignmentRule", variable=OWN + name)
-            rule.appendChild(self._math(f"<ci>{name}</ci>"))
-        return bool(assigned)
+            law = self._math(f"<apply><times/>{rate}</apply>")
+            for node in self._take_stoichiometry(reference):
+                law.getElementsByTagName("apply")[0].appendChild(node)
+            flow = self._add("listOfReactions", "reaction", id=f"{OWN}flow_{number}", reversible="true")
+            if reaction.hasAttribute("fast"):
+                flow.setAttribute("fast", reaction.getAttribute("fast"))
+            flow.appendChild(self._element(str(side.localName))).appendChild(side.removeChild(reference))
+            flow.appendChild(self._element("kineticLaw")).appendChild(law)
+            if not _find(side, "speciesReference"):
+                reaction.removeChild(side)
+        return bool(computed)
+
+    def _take_stoichiometry(self, reference: minidom.Element) -> list[Any]:
+        """Leaves a stoichiometry of 1, and returns the MathML of the one that was there."""
+        if formulas := _find(reference, "stoichiometryMath"):
+            math = reference.removeChild(formulas[0]).getElementsByTagNameNS(_MATHML, "math")[0]
+        else:
+            name, value = reference.getAttribute("id"), reference.getAttribute("stoichiometry") or "NaN"
+            constant = reference.getAttribute("constant") or "false"
+            self._add("listOfParameters", "parameter", id=name, value=value, constant=constant)
+            reference.removeAttribute("id")
+            math = self._math(f"<ci>{name}</ci>")
+        reference.setAttribute("stoichiometry", "1")
+        return list(math.childNodes)
 
     def gate_delayed_events(self) -> bool:
         """Loading or resetting queues the events that are due at the start, and nothing empties the queue."""

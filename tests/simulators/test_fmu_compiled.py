@@ -100,6 +100,13 @@ def test_init_keeps_within_the_limits_and_lists_start_values(unit, tmp_path):
     }
 
 
+def test_a_co_simulation_of_endless_steps_is_refused_and_init_avoids_it(unit):
+    keys = unit(0, EXCHANGE + COSIMULATION + '<DefaultExperiment stopTime="1" stepSize="1e-9"/>')
+    with pytest.raises(SimulatorError, match="over 10,000,000 steps of 1e-09"):
+        traces(keys, "a", [2.0])
+    assert traces(keys | as_backend(keys).outline().keys, "a", [2.0])[0, -1] == pytest.approx(2)
+
+
 def test_the_types_of_fmi_3(tmp_path):
     (tmp_path / "modelDescription.xml").write_text(
         f"""<fmiModelDescription fmiVersion="3.0" modelName="m" instantiationToken="g">{COSIMULATION}
