@@ -24,7 +24,7 @@ from hint_adaptive.errors import SpecError
     "--parameters",
     "table",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A SALib, PEtab or CSV table to take the parameters from.",
+    help="A SALib, PEtab, PEST++, CSV or .xlsx table to take the parameters from.",
 )
 def command(model: tuple[str, ...], output: Path, table: Path | None) -> None:
     """Write a commented study file for MODEL, which is one of:

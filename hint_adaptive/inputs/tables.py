@@ -1,7 +1,8 @@
-"""Parameter tables: SALib's, PEtab's and a spreadsheet's."""
+"""Parameter tables: SALib's, PEtab's, PEST++'s and a spreadsheet's."""
 
 import csv
 import io
+import logging
 import math
 import re
 from dataclasses import dataclass, field
@@ -11,30 +12,41 @@ from typing import NamedTuple
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.numerals import Numerals, readings
 from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
+from hint_adaptive.inputs.workbook import is_workbook, read_sheets
 from hint_adaptive.spec import Parameter
 
+_log = logging.getLogger(__name__)
 MAX_LINES = 20_000
 _SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", _SPACES)
 _BOUND = "(bound|limit|value)?"
 _HEADINGS = {
     "id": "parameterid",
-    "name": "(param(eter)?|var(iable)?|factor|input)(s|name)?|names?|id|symbol",
-    "low": f"(lo|low|lower|min|minimum){_BOUND}|lb|from",
-    "high": f"(hi|high|upper|max|maximum){_BOUND}|ub|to",
+    "name": "(param(eter)?|var(iable)?|factor|input)(s|name)?|names?|id|symbol|parnme",
+    "low": f"(lo|low|lower|min|minimum){_BOUND}|lb|from|parlbnd",
+    "high": f"(hi|high|upper|max|maximum){_BOUND}|ub|to|parubnd",
     "scale": "(parameter)?scale|scaling|transform(ation)?",
+    "partrans": "partrans",
+    "offset": "offset",
+    "prior": "priordistribution",
+    "prior's numbers": "priorparameters",
     "distribution": "dist(s|ribution)?|prior",
     "log": "(is)?log(10|scale|arithmic)?",
     "integer": "(is)?int(eger)?",
     "type": "(d|data|parameter)?type|kind",
     "group": "groups?",
-    "nominal": "nominal(value)?|default(value)?|value",
+    "nominal": "nominal(value)?|default(value)?|value|parval1",
     "estimate": "estimate",
 }
+_REMARKS = "|units?|notes?|comments?|remarks?|desc(ription)?|label|source|ref(erence)?s?|pargp|parchglim|dercom|partied"
+"""Headings of the columns that are known not to change what a row means."""
+_WIDE = 1e4
+"""On a linear scale, a range whose ends are this many times apart is explored only in its top decades."""
 _SALIB_COLUMNS = {"name": 0, "low": 1, "high": 2, "group": 3, "distribution": 4}
 _NOT_BOXES = "(log|trunc)?norm(al)?|gauss(ian)?|triang(ular)?|weibull"
 _LINEAR = "|lin(ear)?|unif(orm)?|none|identity|na"
 _LOGARITHMIC = "log(2|10|arithmic|unif|uniform)?|ln"
+_FLAT = "(log)?uniform"
 _COMMENT = r"#(?!N/A\b|[A-Z/0]+[!?])"
 """Not a spreadsheet's error, such as #REF!."""
 _YES, _NO = "1|true|yes|y|x", "|0|false|no|n"
@@ -65,22 +77,27 @@ def is_logarithmic(scale: str) -> bool:
 
 
 def read_table(path: Path) -> Table:
-    text = read_text(path)
+    where, text = _sheet(path) if is_workbook(path) else (str(path), read_text(path))
     if text.count("\n") > MAX_LINES:
-        raise SpecError(f"{path} is too long: the limit is {MAX_LINES:,} lines")
+        raise SpecError(f"{where} is too long: the limit is {MAX_LINES:,} lines")
     splits = {separator: _split(text, separator) for separator in _SEPARATORS}
     separator = max(splits, key=lambda separator: _fit(splits[separator]))
     rows = splits[separator]
+    notes: dict[str, list[str]] = {}
     header = next((row for row in rows if _is_header(row)), None)
     parameters: dict[str, Parameter] = {}
     fixed: dict[str, float] = {}
-    row = header
+    row, petab = header, header is not None and "id" in _roles(header)
     try:
         columns = _columns(header) if header else _SALIB_COLUMNS
         if header and (stray := next(filter(_is_entry, rows[: rows.index(header)]), None)):
             raise ValueError(f"this header must come before the parameter on line {stray.line}")
         body = [row for row in _body(rows, header) if not _is_units(row, columns)]
-        numeric = [columns[role] for role in ("low", "high", "nominal") if role in columns]
+        if unread := _unread(header, columns, body) if header else None:
+            notes["these columns are not read"] = unread
+        numeric = [
+            columns[role] for role in ("low", "high", "nominal", "factor", "offset") if role in columns
+        ]
         numerals = Numerals((r.cells[i] for r in body for i in numeric if i < len(r.cells)), separator)
         for row in body:
             _check_layout(row, header, body)
@@ -90,17 +107,32 @@ def read_table(path: Path) -> Table:
                 raise ValueError(f"{name!r} is listed twice")
             if row is body[-1] and _is_total(name, cells, numerals, parameters):
                 break
-            if _either(cells.get("estimate", "1"), _YES, _NO[1:], "a value of estimate: 1 or 0"):
-                parameters[name] = _parameter(name, cells, numerals)
-            else:
-                fixed[name] = numerals.read(cells.get("nominal", ""))
+            if not _is_varied(name, cells):
+                fixed[name] = _model_value("nominal", cells, numerals)
+                continue
+            parameters[name], note = _parameter(name, cells, numerals, petab)
+            if note:
+                notes.setdefault(note, []).append(name)
     except ValueError as error:
-        raise SpecError(f"{path}, line {row.line if row else 1}: {error}") from None
+        raise SpecError(f"{where}, line {row.line if row else 1}: {error}") from None
     if not parameters:
         raise SpecError(
-            f"{path} lists no parameter to vary; each row needs a name, a lower and an upper bound"
+            f"{where} lists no parameter to vary; each row needs a name, a lower and an upper bound"
         )
-    return Table(parameters, fixed, petab=header is not None and "id" in _roles(header))
+    for note, names in notes.items():
+        _log.warning("%s: %s: %.500s", path.name, note, ", ".join(names))
+    return Table(parameters, fixed, petab)
+
+
+def _sheet(path: Path) -> tuple[str, str]:
+    """The name, for messages, and the text of the workbook's one sheet of parameters."""
+    sheets = read_sheets(path, MAX_LINES + 1)
+    rows = {title: _split(text, ",") for title, text in sheets.items()}
+    titles = [title for title in rows if any(map(_is_header, rows[title]))]
+    titles = titles or [title for title in rows if any(map(_has_bounds, rows[title]))]
+    if len(titles) > 1:
+        raise SpecError(f"{path} has parameters on the sheets {', '.join(titles)}; hide all but one")
+    return (f"{path}, sheet {titles[0]}", sheets[titles[0]]) if titles else (str(path), "")
 
 
 def _split(text: str, separator: str) -> list[_Row]:
@@ -179,13 +211,32 @@ def _columns(header: _Row) -> dict[str, int]:
         if min(map(min, roles.values())) != 1:
             raise ValueError("no column is headed name or parameter")
         roles["name"] = [0]
-    if "estimate" not in roles:
-        roles.pop("nominal", None)
+    if "partrans" not in roles:
+        roles.pop("offset", None)
+        if "estimate" not in roles:
+            roles.pop("nominal", None)
+    elif "scale" in roles:
+        roles["factor"] = roles.pop("scale")  # PEST's scale multiplies.
     for role, found in roles.items():
         if len(found) > 1:
             rivals = " and ".join(repr(header.cells[i]) for i in found)
             raise ValueError(f"the columns {rivals} could each be the {role} column; rename all but one")
     return {role: found[0] for role, found in roles.items()}
+
+
+def _unread(header: _Row, columns: dict[str, int], body: list[_Row]) -> list[str]:
+    """The headings of the unknown columns that hold anything. One that names log scales is refused."""
+    unread, harmless = [], f"{_REMARKS}|{_HEADINGS['name']}|{_HEADINGS['nominal']}"
+    for i, heading in enumerate(header.cells):
+        cells = [row.cells[i] for row in body if i < len(row.cells) and row.cells[i]]
+        if not cells or i in columns.values() or _says(harmless, re.split(r"[(\[]", heading)[0]):
+            continue
+        if not {"scale", "partrans", "log"} & columns.keys() and any(_says(_LOGARITHMIC, c) for c in cells):
+            raise ValueError(
+                f"the column {heading!r:.80} names a log scale; head it scale, or notes to skip it"
+            )
+        unread.append(heading)
+    return unread
 
 
 def _body(rows: list[_Row], header: _Row | None) -> list[_Row]:
@@ -215,6 +266,12 @@ def _is_total(name: str, cells: dict[str, str], numerals: Numerals, above: dict[
 
 def _check_layout(row: _Row, header: _Row | None, body: list[_Row]) -> None:
     width = len(header.cells) if header else len(_SALIB_COLUMNS)
+    if not header and (len(row.cells) < 3 or not any(map(readings, row.cells[1:3]))):
+        raise ValueError(
+            f"expected a name, a lower and an upper bound, not {' '.join(row.cells)!r:.80}. A header needs "
+            "the headings name (or parameter, parameterId, parnme), lower (or min, lowerBound, parlbnd) and "
+            "upper (or max, upperBound, parubnd), and a remark starts with #"
+        )
     if len(row.cells) > width:
         raise ValueError(
             f"{len(row.cells)} cells, but the table has {width} columns; "
@@ -222,11 +279,6 @@ def _check_layout(row: _Row, header: _Row | None, body: list[_Row]) -> None:
         )
     if header:
         return
-    if len(row.cells) < 3 or not (readings(row.cells[1]) or readings(row.cells[2])):
-        raise ValueError(
-            f"expected a name, a lower and an upper bound, not {' '.join(row.cells)!r:.80}; "
-            "a header names its columns name, lower and upper, and a remark starts with #"
-        )
     fourth = row.cells[3] if len(row.cells) > 3 else ""
     if readings(fourth) and not all(len(other.cells) > 3 and other.cells[3].isdigit() for other in body):
         raise ValueError(f"{fourth!r} is a third number; add a header that says which are lower and upper")
@@ -242,25 +294,63 @@ def _name(cell: str) -> str:
     return cell
 
 
-def _parameter(name: str, cells: dict[str, str], numerals: Numerals) -> Parameter:
+def _is_varied(name: str, cells: dict[str, str]) -> bool:
+    if _says("tied", cells.get("partrans", "")):
+        raise ValueError(
+            f"{name!r} is tied to another parameter; compute it in the model, and delete this row"
+        )
+    estimated = _either(cells.get("estimate", "1"), _YES, _NO[1:], "a value of estimate: 1 or 0")
+    return estimated and not _says("fixed", cells.get("partrans", ""))
+
+
+def _model_value(role: str, cells: dict[str, str], numerals: Numerals) -> float:
+    """PEST gives its model each value times a scale, plus an offset."""
+    factor, offset = numerals.read(cells.get("factor") or "1"), numerals.read(cells.get("offset") or "0")
+    return numerals.read(cells.get(role, "")) * factor + offset
+
+
+def _bounds(cells: dict[str, str], numerals: Numerals) -> tuple[float, float]:
+    low, high = _model_value("low", cells, numerals), _model_value("high", cells, numerals)
+    if numerals.read(cells.get("factor") or "1") < 0:
+        low, high = high, low
+    if _says(_FLAT, cells.get("prior", "")) and (support := cells.get("prior's numbers")):
+        least, _, most = support.partition(";")
+        low, high = max(low, float(least)), min(high, float(most))
+    return low, high
+
+
+def _parameter(name: str, cells: dict[str, str], numerals: Numerals, petab: bool) -> tuple[Parameter, str]:
+    """With a note, if the row says something that the parameter does not, or leaves its scale in doubt."""
+    kind, prior, note = cells.get("type", ""), cells.get("prior", ""), ""
     try:
-        scales = [cells.get("scale", ""), cells.get("distribution", "")]
+        low, high = _bounds(cells, numerals)
+        scales = [cells.get(role, "") for role in ("scale", "distribution", "partrans")]
         # SALib's own reader takes `k,1,100,logunif` for a uniform parameter in the group "logunif".
         if not any(scales) and _says(f"{_NOT_BOXES}|logunif(orm)?|log(10)?", cells.get("group", "")):
             scales.append(cells["group"])
-        kind = cells.get("type", "")
         integer = _says(r"int(eger|\d+)?|discrete", kind)
-        if not integer and not _says(r"real|float\d*|double|continuous|numeric|number", kind):
-            scales.append(kind if _says(f"{_NOT_BOXES}|{_LOGARITHMIC}", kind) else "")
+        if _says(f"{_NOT_BOXES}|{_LOGARITHMIC}", kind):
+            scales.append(kind)
+        elif not integer and not _says(rf"{_LINEAR}|real|float\d*|double|continuous|numeric|number", kind):
+            note = "varied as real numbers, since their type is not known"
         logs = [is_logarithmic(scale) for scale in scales]
-        parameter = Parameter(
-            low=numerals.read(cells["low"]),
-            high=numerals.read(cells["high"]),
-            log=_either(cells.get("log", ""), _YES, _NO, "yes or no") or any(logs),
-            integer=_either(cells.get("integer", ""), _YES, _NO, "yes or no") or integer,
+        log = (
+            _either(cells.get("log", ""), _YES, _NO, "yes or no")
+            or any(logs)
+            or _says("log(?!istic).*", prior)
         )
+        if log and numerals.read(cells.get("offset") or "0"):
+            raise ValueError("a log scale cannot have an offset; give the model's own bounds")
+        integer = _either(cells.get("integer", ""), _YES, _NO, "yes or no") or integer
     except ValueError as error:
         raise ValueError(f"{name!r}: {error}") from None
+    if prior and not _says(_FLAT, prior):
+        note = "explored evenly between their bounds, whatever the prior's shape"
+    if not log and 0 < low * _WIDE <= high and not any(scales) and "log" not in cells:
+        # PEtab 2 has no scales, and leaves the choice to each tool.
+        log = petab and not prior
+        note = f"these span decades and have no scale, so they get a {'log' if log else 'linear'} one"
+    parameter = Parameter(low=low, high=high, log=log, integer=integer)
     if fault := parameter.fault():
         raise ValueError(f"{name!r} {fault}")
-    return parameter
+    return parameter, note

@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,8 @@ from hint_adaptive.spec import Parameter
 
 EXPECTED = {"a": Parameter(low=-0.5, high=2), "k": Parameter(low=0.001, high=1500, log=True)}
 PETAB = "parameterId\tparameterName\tparameterScale\tlowerBound\tupperBound\tnominalValue\testimate\n"
+PETAB_2 = "parameterId\tlowerBound\tupperBound\testimate\tpriorDistribution\tpriorParameters\n"
+PEST = "parnme,partrans,parchglim,parval1,parlbnd,parubnd,pargp,scale,offset,dercom\n"
 quick = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
@@ -35,6 +38,11 @@ def read(tmp_path):
         "name lower upper scale\n\na -0.5 2 lin\nk 0.001 1500 log10",
         ",lower,upper,type\n,mV,mV,\na,-0.5,2,real\nk,0.001,1500,log\nTotal,-0.499,1502,",
         PETAB + "a\tA, 1\tlin\t-0.5\t2\t\t1\nk\tk_{on}\tlog10\t1E-03\t1500\t3\t1.0\n\n",
+        PETAB_2 + "a\t-0.5\t2\ttrue\nk\t0.001\t1500\ttrue\tlog-uniform\t0.001;1500",
+        PETAB_2 + "a\t-9\t9\ttrue\tuniform\t-0.5;2\nk\t0.001\t1500\ttrue\tlog-normal\t0;1",
+        PETAB_2 + "a\t-0.5\t2\ttrue\tnormal\t0;1\nk\t0.001\t1500\ttrue",
+        PEST + "a,none,relative,1,-0.5,2,g,1.0,0.0,1\nk,log,factor,1,0.001,1500,g,1.0,0.0,1",
+        PEST + "a,none,relative,1,0,1.25,g,-2,2,1\nk,log,factor,1,0.002,3000,g,0.5,0,1",
     ],
 )
 def test_ordinary_forms_read_the_same(read, text):
@@ -65,6 +73,13 @@ def test_ordinary_forms_read_the_same(read, text):
         ("name,min,lower,upper\na,0,0,1", "line 1: the columns 'min' and 'lower'"),
         ("name,lower,upper\na,0,50%", "line 2: 'a': '50%' is not a number"),
         (PETAB + "a\ta\tlin\t0\t1\t\t0", "line 2: a number is missing"),
+        (
+            "par,trans,init,bottom,top,gp\na,log,1,1,2,g",
+            "line 1: .* needs the headings name .* lower .* upper",
+        ),
+        ("name,min,max,spacing\na,1,2,lin\nk,1,9,log10", "line 1: the column 'spacing' names a log scale"),
+        (PEST + "a,tied,factor,1,1,2,g,1,0,1", "line 2: 'a' is tied"),
+        (PEST + "a,log,factor,1,1,2,g,1,5,1", "line 2: 'a': a log scale cannot have an offset"),
         ("", "lists no parameter"),
         ("a,0,1\n" * 30_000, "too long"),
         ("x" * 3_000_000, "too large"),
@@ -79,6 +94,48 @@ def test_what_is_wrong_or_ambiguous_is_refused_by_line(read, text, message):
 def test_petab_rows_that_are_not_estimated_are_fixed(read):
     table = read(PETAB + "a\ta\tlin\t0\t1\t\t1\nratio\tr\tlin\t\t\t0.693\t0\n")
     assert (list(table.parameters), table.fixed, table.petab) == (["a"], {"ratio": 0.693}, True)
+
+
+def test_pest_rows_that_are_fixed_get_the_value_that_the_model_sees(read):
+    assert read(PEST + "a,none,factor,1,0,2,g,1,0,1\nc,fixed,factor,3,1,9,g,2,1,1").fixed == {"c": 7}
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("name,min,max,unit,vary\na,0,1,mV,no", "columns are not read: vary"),
+        ("name,min,max,type\na,0,1,fixed", "type is not known: a"),
+        ("a,0,1\nk,1e-5,1e5", "a linear one: k"),
+        (PETAB_2 + "k\t1e-5\t1e5\ttrue", "a log one: k"),
+        (PETAB_2 + "a\t0\t1\ttrue\tnormal\t0;1", "the prior's shape: a"),
+        (PETAB + "k\trate\tlin\t1e-5\t1e5\t1\t1", None),
+        (PEST + "a,none,factor,1,0,2,g,1,0,1", None),
+    ],
+)
+def test_nothing_that_may_change_the_meaning_is_skipped_silently(read, caplog, text, warning):
+    read(text)
+    assert [message.endswith(warning) for message in caplog.messages] == ([True] if warning else [])
+
+
+def test_a_workbook_gives_its_one_sheet_of_parameters(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "ranges.xlsx"
+    book.active.append(["measured", 1, 2])
+    sheet = book.create_sheet("Ranges")
+    for row in (["Title"], [], ["Name", "Min", "Max", "Log"], ["a", "-0,5", 2], ["k", 0.001, 1500, True]):
+        sheet.append(row)
+    book.save(path)
+    assert read_table(path).parameters == EXPECTED
+    sheet.append(["b", 1.234, "#REF!"])
+    book.save(path)
+    with pytest.raises(SpecError, match="sheet Ranges, line 6: 'b': '#REF!' is not a number"):
+        read_table(path)
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(SpecError, match="on the sheets Ranges, Ranges Copy"):
+        read_table(path)
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(SpecError, match="cannot be read as a workbook"):
+        read_table(path)
 
 
 def test_integers_and_a_parameter_named_total(read):
