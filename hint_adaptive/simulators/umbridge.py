@@ -13,9 +13,13 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.exchange import parse_json
 from hint_adaptive.simulators.external import CrashError, ExternalBackend, Outline, require
+from hint_adaptive.simulators.waiting import announced
 
 _ANSWER_SECONDS = 20
-"""For a connection, and for anything but an evaluation, which the study's `timeout` bounds."""
+"""For a connection, and for /Info. A load balancer answers anything else from a job that it first queues."""
+_UNAVAILABLE = (429, 502, 503)
+"""What a proxy answers while the server behind it is busy or away."""
+_GATEWAY_TIMEOUT = 504
 _RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16)
 """A server that restarts within their sum costs no evaluations."""
 _MOST_NUMBERS = 20
@@ -68,7 +72,8 @@ class UmbridgeBackend(ExternalBackend):
             verify=not self.url.lower().startswith("http:"),
         )
         try:
-            return _Server(self, client, parameters)
+            with announced(f"still waiting for {self.address}, which may have queued a job to answer"):
+                return _Server(self, client, parameters)
         except BaseException as error:
             client.close()
             if isinstance(error, KeyError | TypeError | AttributeError):
@@ -81,7 +86,6 @@ class _Server(Simulator):
         self._backend = backend
         self._client = client
         self._parameters = list(parameters)
-        self._pauses: Sequence[float] = ()
         info = self._ask("/Info")
         if float(info["protocolVersion"]) != 1:
             raise SimulatorError(f"{backend.address} speaks UM-Bridge {info['protocolVersion']}, not 1.0")
@@ -109,7 +113,6 @@ class _Server(Simulator):
                 f"the model {name!r} has output sizes {self._sizes}, so `outputs` must name each of its "
                 f"{total} numbers or each of its {len(self._sizes)} vectors, not {len(self._outputs)}"
             )
-        self._pauses = _RECONNECT_PAUSES
         names = dict.fromkeys(f"x{i}" for i in range(sum(inputs)))
         self.outline = Outline(names, {"model": name, "outputs": list(self._outputs)})
 
@@ -130,17 +133,7 @@ class _Server(Simulator):
 
     def _ask(self, path: str, body: Any = None) -> dict[str, Any]:
         where = self._backend.address + path
-        timeout = httpx.Timeout(None if path == "/Evaluate" else _ANSWER_SECONDS, connect=_ANSWER_SECONDS)
-        for pause in (*self._pauses, None):
-            try:
-                reply = self._client.request("POST" if body else "GET", path, json=body, timeout=timeout)
-                break
-            except httpx.HTTPError as error:
-                # Only a request that never arrived is sent again.
-                if pause is None or not isinstance(error, httpx.ConnectError):
-                    cause = str(error) or type(error).__name__
-                    raise CrashError(f"no answer from {where}: {cause}") from None
-                time.sleep(pause)
+        reply = self._send(path, body)
         try:
             answer = parse_json(reply.text)
         except ValueError:
@@ -150,6 +143,25 @@ class _Server(Simulator):
         if not reply.is_success or not isinstance(answer, dict):
             raise SimulatorError(f"{where} answered {reply.status_code}: {' '.join(reply.text.split()):.300}")
         return answer
+
+    def _send(self, path: str, body: Any) -> httpx.Response:
+        """Waits for a server that is away. Nothing at the address at first contact is more likely a typo."""
+        where, first = self._backend.address + path, path == "/Info"
+        timeout = httpx.Timeout(_ANSWER_SECONDS if first else None, connect=_ANSWER_SECONDS)
+        pauses = iter(_RECONNECT_PAUSES)
+        while True:
+            try:
+                reply = self._client.request("POST" if body else "GET", path, json=body, timeout=timeout)
+            except httpx.HTTPError as error:
+                cause = str(error) or type(error).__name__
+                away = not first and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            else:
+                if not (away := reply.status_code in _UNAVAILABLE) and reply.status_code != _GATEWAY_TIMEOUT:
+                    return reply
+                cause = f"{reply.status_code} {' '.join(reply.text.split()) or reply.reason_phrase:.300}"
+            if not away or (pause := next(pauses, None)) is None:
+                raise CrashError(f"no answer from {where}: {cause}")
+            time.sleep(pause)
 
     def close(self) -> None:
         self._client.close()

@@ -1,13 +1,17 @@
 import math
 import socket
+import threading
+import time
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.simulators import parse_backend, umbridge
+from hint_adaptive.simulators import parse_backend, umbridge, waiting
 
 
 def backend(url, **keys):
@@ -77,3 +81,52 @@ def test_a_silent_server_is_given_up_on_and_its_password_is_never_shown(monkeypa
         with pytest.raises(SimulatorError, match=r"no answer from http://127\.0\.0\.1") as caught:
             guarded.build([])
     assert "secret" not in f"{caught.value}{guarded.fingerprint()}"
+
+
+@pytest.fixture
+def proxy(umbridge_url):
+    """Passes requests on, unless its `before`, given the path, returns a status to answer with."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if status := server.before(self.path):
+                reply = httpx.Response(status)
+            else:
+                reply = client.request(self.command, self.path, content=body)
+            self.send_response_only(reply.status_code)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_GET = do_POST
+
+    with (
+        httpx.Client(base_url=umbridge_url, trust_env=False, verify=False) as client,
+        ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server,
+    ):
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_server_that_is_away_behind_a_proxy_is_waited_for(proxy, monkeypatch):
+    monkeypatch.setattr(umbridge, "_RECONNECT_PAUSES", (0, 0, 0))
+    statuses = [503]
+    proxy.before = lambda _: statuses and statuses.pop()
+    with closing(backend(proxy.url).build(["a", "b"])) as simulator:
+        statuses += [502, 503, 429]
+        assert simulator.run({"a": 1, "b": 2}, 1)["y1"] == 2
+        for outage in ([503] * 4, [504]):
+            statuses += outage
+            with pytest.raises(SimulatorError, match=f"no answer from .*: {outage[0]}") as caught:
+                simulator.run({"a": 1, "b": 2}, 1)
+            assert caught.value.failure_kind == "crash"
+
+
+def test_a_load_balancer_may_keep_a_question_in_its_queue(proxy, monkeypatch, caplog):
+    monkeypatch.setattr(umbridge, "_ANSWER_SECONDS", 1)
+    monkeypatch.setattr(waiting, "_QUIET_SECONDS", 0)
+    proxy.before = lambda path: path == "/ModelInfo" and time.sleep(1.2)
+    assert list(backend(proxy.url).outline().values) == ["x0", "x1"]
+    assert f"still waiting for {proxy.url}" in caplog.text
