@@ -20,6 +20,7 @@ from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.digest import file_digest
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
+from hint_adaptive.simulators.redaction import Redactor
 from hint_adaptive.simulators.supervisor import Supervisor
 
 MAX_RESULTS_BYTES = 256 * 2**20
@@ -40,9 +41,7 @@ class CommandBackend(ExternalBackend):
     @classmethod
     def _argument_list(cls, raw: Any) -> Any:
         if not isinstance(raw, list | tuple):
-            raise ValueError(
-                f'must be a list such as ["./model", "--fast"], not {raw!r:.80}; no shell is used'
-            )
+            raise ValueError('must be a list such as ["./model", "--fast"]; no shell is used')
         if any("\0" in str(word) for word in raw):
             raise ValueError("must not hold a null character")
         return [str(word) if type(word) in (int, float) or isinstance(word, Path) else word for word in raw]
@@ -106,11 +105,15 @@ def _program(name: str, folder: Path) -> str:
         return str(Path(found).absolute())
     if os.path.isfile(path):
         raise SpecError(f"{path} is not executable; run chmod +x on it, or put its interpreter before it")
+    if " " in name:
+        # The rest may be arguments, which no message shows.
+        raise SpecError(
+            f"the program {name.partition(' ')[0]:.200} ... is not found; give each argument as an item of its own"
+        )
     where = (
         f"{path} does not exist" if "/" in name else f"{name!r:.200} is neither in {folder} nor on the PATH"
     )
-    advice = "; give each argument as an item of its own" if " " in name else ""
-    raise SpecError(f"the program {where}{advice}")
+    raise SpecError(f"the program {where}")
 
 
 def _split(word: str) -> tuple[str, str]:
@@ -146,6 +149,7 @@ class _Program(Simulator):
         self._supervisor = Supervisor()
         self._names = ("params.json", "results.json")
         self._environment = {}
+        self._redact = Redactor(backend.command[1:], os.environ)
         if backend.format != "json":
             self._names = ("params.in", "results.out")
             # Under Dakota, a driver finds the programs beside it and those copied into the run's folder.
@@ -153,6 +157,9 @@ class _Program(Simulator):
             beside = [str(Path(word).parent) for word in backend.command if word.startswith("/")]
             folders = [".", *(folder for folder in beside if folder not in usual), *usual]
             self._environment["PATH"] = os.pathsep.join(folders)
+            self._environment["DAKOTA_PARAMETERS_FILE"], self._environment["DAKOTA_RESULTS_FILE"] = (
+                self._names
+            )
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
         self._refuse_edits()
@@ -177,7 +184,7 @@ class _Program(Simulator):
             if results.stat().st_size > MAX_RESULTS_BYTES:
                 raise self._failure(f"wrote more than the limit of {MAX_RESULTS_BYTES >> 20} MB of results")
             text = results.read_text(encoding="utf-8-sig", errors="replace")
-        return exchange.read_results(backend.format, text, backend.outputs)
+        return exchange.read_results(backend.format, text, backend.outputs, self._redact)
 
     def _refuse_edits(self) -> None:
         """Every run reads the program anew, so an edit would mix two models in one study."""
@@ -187,8 +194,8 @@ class _Program(Simulator):
             self._stamps = stamps
 
     def _failure(self, what: str, kind: type[SimulatorError] = SimulatorError) -> SimulatorError:
-        words = self._supervisor.last_words()
-        return kind(f"{' '.join(self._backend.command):.500} {what}{f': {words}' if words else ''}")
+        words = self._supervisor.last_words(self._redact)
+        return kind(f"{Path(self._backend.command[0]).name} {what}{f': {words}' if words else ''}")
 
     def close(self) -> None:
         self._supervisor.close()

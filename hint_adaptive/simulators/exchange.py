@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from hint_adaptive.errors import SimulatorError
@@ -56,28 +56,38 @@ def parse_json(text: str) -> Any:
         return json.loads(re.sub(r'("(?:\\.|[^"\\])*")|(-?\bnan\b)|\binf\b', spelt, text, flags=re.I))
 
 
-def read_results(form: Format, text: str, outputs: Sequence[str]) -> Any:
+def read_results(form: Format, text: str, outputs: Sequence[str], redact: Callable[[str], str] = str) -> Any:
+    """`redact` is applied to any of the text that a message may quote."""
     if form != "json":
-        return _read_dakota(text, outputs or ["y"])
+        return _read_dakota(text, outputs or ["y"], redact)
     try:
-        results = parse_json(text)
+        results = _redacted(parse_json(text), redact)
     except ValueError as error:
-        raise SimulatorError(f"the results file is not JSON ({error}): {text!r:.200}") from None
+        raise SimulatorError(f"the results file is not JSON ({error}): {redact(text)!r:.200}") from None
     if not outputs:
         return results
     if not isinstance(results, dict):
         if len(outputs) > 1:
             raise SimulatorError(
-                f"the results file must be an object with {', '.join(outputs)}: {text!r:.200}"
+                f"the results file must be an object with {', '.join(outputs)}: {redact(text)!r:.200}"
             )
         return {outputs[0]: results}
     require("the results file", "output", outputs, results)
     return {name: results[name] for name in outputs}
 
 
-def _read_dakota(text: str, outputs: Sequence[str]) -> dict[str, float]:
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    """Text is no output, so it goes on only to be quoted in a failure."""
+    if isinstance(value, dict):
+        return {key: _redacted(item, redact) for key, item in value.items()}
+    if isinstance(value, list) and not {str, list, dict}.isdisjoint(map(type, value)):
+        return [_redacted(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _read_dakota(text: str, outputs: Sequence[str], redact: Callable[[str], str]) -> dict[str, float]:
     if text.lstrip()[:4].lower() == "fail":
-        raise SimulatorError(f"the driver reported a failure: {text.strip():.200}")
+        raise SimulatorError(f"the driver reported a failure: {redact(text).strip():.200}")
     values: list[float] = []
     labels: dict[int, str] = {}
     # Gradients and Hessians follow the values, in brackets.
@@ -86,13 +96,24 @@ def _read_dakota(text: str, outputs: Sequence[str]) -> dict[str, float]:
             values.append(float(_FORTRAN.sub("e", word)))
         except ValueError:
             if not values or len(values) in labels or re.match(r"[-+]?\d+,\d|\*+$", word):
-                raise SimulatorError(f"the results file has {word!r:.80} where a number belongs") from None
+                raise SimulatorError(
+                    f"the results file has {redact(word)!r:.80} where a number belongs"
+                ) from None
             labels[len(values)] = word
     if len(values) != len(outputs):
         raise SimulatorError(
             f"the results file has {len(values)} numbers for the outputs {', '.join(outputs)}; "
             "`outputs` must name each of them, in order"
         )
-    names = list(labels.values()) if sorted(labels.values()) == sorted(outputs) else outputs
-    by_name = dict(zip(names, values, strict=True))
-    return {name: by_name[name] for name in outputs}
+    if sorted(labels.values()) == sorted(outputs):
+        by_label = dict(zip(labels.values(), values, strict=True))
+        return {name: by_label[name] for name in outputs}
+    # Dakota itself goes by order. That is safe where the labels confirm it, or have nothing to do with it.
+    names = [name.lower() for name in outputs]
+    matching = [label.lower() in names for label in labels.values()]
+    if any(matching) and any(label.lower() != names[place - 1] for place, label in labels.items()):
+        raise SimulatorError(
+            f"the results file's labels, {redact(', '.join(labels.values())):.200}, only partly match "
+            f"the outputs {', '.join(outputs)}; spell `outputs` as the driver does"
+        )
+    return dict(zip(outputs, values, strict=True))

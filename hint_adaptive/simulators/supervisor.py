@@ -5,14 +5,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from hint_adaptive.errors import SimulatorError
 
 _SECRETS = ("RAY_AUTH_", "HINT_ADAPTIVE_")
-_TAIL_BYTES = 1500
+_TAIL_CHARACTERS = 1500
+_READ_BYTES = 2**18
+"""More than the longest argument, so that the cut never leaves the end of a secret in the tail."""
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
@@ -51,13 +53,13 @@ class Supervisor:
             raise SimulatorError(f"{arguments[0]} cannot be started: {code}; check its #! line and line ends")
         return code
 
-    def last_words(self) -> str:
+    def last_words(self, redact: Callable[[str], str]) -> str:
         """The end of the latest program's standard error or, if that is empty, of its standard output."""
         for path in (self._log, self._log.with_suffix(".out")):
             with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+                file.seek(max(0, path.stat().st_size - _READ_BYTES))
                 if text := file.read().decode(errors="replace").strip():
-                    return text
+                    return redact(text)[-_TAIL_CHARACTERS:]
         return ""
 
     @property

@@ -136,6 +136,38 @@ def test_a_failure_says_why(tmp_path, body, message):
         run_once(driver(tmp_path, body, outputs=["y"]))
 
 
+@pytest.mark.parametrize(
+    ("form", "body"),
+    [
+        ("json", "exit 1"),
+        ("json", 'set -x; : "$@"; echo "bad key ${1#*=}, ${4#-k}" >&2; env >&2; echo $LICENCE >&2; exit 1'),
+        ("json", 'printf "%s%01497d" "$3" 0 >&2; exit 1'),
+        ("json", 'printf "%0195d%s" 0 "$3" > results.json'),
+        ("dakota", 'echo "fail: $LICENCE $*" > "$DAKOTA_RESULTS_FILE"'),
+        ("dakota", 'echo "$3" > "$DAKOTA_RESULTS_FILE"'),
+    ],
+)
+def test_a_failure_shows_no_argument_and_no_value_of_the_environment(tmp_path, monkeypatch, form, body):
+    monkeypatch.setenv("LICENCE", "QQ4-ZZ4")
+    command = ["./driver.sh", "--licence-key=QQ1-ZZ1", "--token", "QQ2-ZZ2", "-kQQ3-ZZ3"]
+    with pytest.raises(SimulatorError, match=r"driver\.sh ended|results file|reported a failure") as caught:
+        run_once(driver(tmp_path, body, command=command, format=form))
+    assert "QQ" not in str(caught.value)
+    assert "ZZ" not in str(caught.value)
+
+
+@pytest.mark.parametrize("command", ["solver --key=SECRET", ["solver --key=SECRET"]])
+def test_a_refused_command_is_not_quoted(tmp_path, command):
+    with pytest.raises(SpecError) as caught:
+        parse_backend({"kind": "command", "command": command}, tmp_path)
+    assert "SECRET" not in str(caught.value)
+
+
+def test_a_driver_finds_its_files_in_dakotas_variables(tmp_path):
+    body = 'sed -n 2p "$DAKOTA_PARAMETERS_FILE" > "$DAKOTA_RESULTS_FILE"'
+    assert run_once(driver(tmp_path, body, format="dakota")) == {"y": POINT["a"]}
+
+
 def test_a_fixed_seed_is_refused_rather_than_overwritten(tmp_path):
     with pytest.raises(SimulatorError, match="'seed' is set for each run"):
         run_once(driver(tmp_path, 'echo 1 > "$2"', fixed={"seed": 3}))
@@ -200,6 +232,7 @@ def test_every_number_survives_both_formats(x):
         "  1.5D+00 f\r\n -0.2d-99 g\r\n",
         "1.5 first -0.2-099 second",
         "-2e-100 g\n1.5 f\n",
+        "1.5 F\n-2e-100\n",
         "1.5 f[0]\n-2e-100\n[ 1 2 ]\n[[ 1 0\n 0 1 ]]",
     ],
 )
@@ -213,6 +246,9 @@ def test_dakota_results(text):
         ("FAIL", "reported a failure"),
         ("\n Failed: 1 2", "reported a failure"),
         ("1 f", "1 numbers for the outputs f, g"),
+        ("1 G\n2 f", "labels, G, f, only partly match"),
+        ("1 g\n2", "only partly match"),
+        ("1 f\n2 other", "only partly match"),
         ("1 2 3", "3 numbers"),
         ("1 f\n2,5 g", "'2,5' where a number belongs"),
         ("f 1\ng 2", "'f' where a number belongs"),
