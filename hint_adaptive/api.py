@@ -71,8 +71,10 @@ def explore(
         prior: "multiply" expects effects to multiply, and so ranks log|y|.
         reference: A cheap model with the same parameters and outputs. Only departures from it are ranked.
         store: A file that keeps every evaluation. The same call resumes it, and a larger budget extends it.
+            Without one, a study that has cost over a minute is kept in the state folder: see `report.store`.
         progress: Whether to show a progress bar on standard error.
     """
+    path = None if store is None else _path(store)
     parameters, backend = inputs.parameters_for(
         parameters, simulators.as_backend(model, vectorized, reference)
     )
@@ -89,13 +91,13 @@ def explore(
             stop_when_settled=stop_when_settled,
             prior=prior,
         ).changed(readouts=readouts)
-    return run(study, backend, workers, None if store is None else _path(store), progress)[0]
+    return run(study, backend, workers, path, progress)[0]
 
 
 def _path(store: object) -> Path:
     if not isinstance(store, str | os.PathLike):
         raise SpecError(f"a store is the path of a file, not {store!r:.80}")
-    return Path(store).expanduser()
+    return Path(store).expanduser().absolute()
 
 
 @contextmanager
@@ -105,14 +107,19 @@ def open_study(
     workers: int | None,
     store: Path | None,
     planner: Planner = plan,
+    *,
+    keep: bool = False,
 ) -> Iterator[Controller]:
-    """A controller with its workers and its store."""
+    """A controller with its workers and its store. `keep` finds a costly study a store if it has none."""
+    store = store and store.absolute()  # Before the model can change the working folder.
     with ExitStack() as stack:
         study = stack.enter_context(functions_loaded(study))
         runner = stack.enter_context(open_runner(backend, study, workers))
-        writer = None
+        writer: journal.Journal | journal.Keeper | None = None
         if store:
             writer = stack.enter_context(closing(journal.Journal(store, study, backend.fingerprint())))
+        elif keep:
+            writer = stack.enter_context(closing(journal.Keeper(study, backend.fingerprint())))
         yield Controller(study, runner, writer, planner)
 
 
@@ -120,7 +127,7 @@ def run(
     study: Study, backend: simulators.Backend, workers: int | None, store: Path | None, progress: bool
 ) -> tuple[Report, bool]:
     """The report, and whether the study ran to its end and not to a Ctrl-C."""
-    with open_study(study, backend, workers, store) as controller:
+    with open_study(study, backend, workers, store, keep=True) as controller:
         try:
             with progress_bar(controller, shown=progress) as tick:
                 finished = controller.run(tick=tick)
@@ -157,8 +164,9 @@ def load(
     settings = {
         key: value for key, value in (("prior", prior), ("threshold", threshold)) if value is not None
     }
+    store = _path(path)
     with (
-        journal.read(_path(path)) as (stored, records),
+        journal.read(store) as (stored, records),
         functions_loaded(stored.changed(readouts=readouts, **settings)) as asked,
     ):
         # The stored readouts join only now, so that no function that a store names is ever loaded.
@@ -167,4 +175,4 @@ def load(
             ledger.take(record)
         evidence = ledger.evidence()
     check_readouts(asked.readouts, evidence.outputs)
-    return Report(evidence, _path(path).resolve())
+    return Report(evidence, store.resolve())

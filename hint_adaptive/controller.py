@@ -1,20 +1,21 @@
 """The only run loop: plan a round, run it, commit what comes back, plan again."""
 
-import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hint_adaptive.checks.doubts import Doubts
+from hint_adaptive.checks.inspector import Inspector
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.evidence import Evidence, Ledger
-from hint_adaptive.journal import Journal
-from hint_adaptive.records import Floats, Ints, Record, Results, Role, Round
+from hint_adaptive.journal import Journal, Keeper
+from hint_adaptive.records import Floats, Ints, Record, Results, Retry, Role, Round
 from hint_adaptive.report import Report
 from hint_adaptive.sampling import Draft, plan, plan_focus
+from hint_adaptive.signals import uninterrupted
 from hint_adaptive.spec import Focus, Study
 from hint_adaptive.workers.base import Runner
 
@@ -25,19 +26,36 @@ _HOPELESS_POINTS = (24, 60)
 """Scattered points that all fail end the study once they are a fortieth of the budget, within these limits."""
 
 
+class _StoppedError(Exception):
+    """Leaves a check of the model, which begins again when the study does."""
+
+
 class Controller:
     """Runs one study. `report`, `focus` and `set_budget` may be called from any thread; the rest from one."""
 
     def __init__(
-        self, study: Study, runner: Runner, journal: Journal | None = None, planner: Planner = plan
+        self, study: Study, runner: Runner, journal: Journal | Keeper | None = None, planner: Planner = plan
     ) -> None:
         self._planner = planner
         self._runner = runner
         self._journal = journal
         self._ledger = Ledger(study)
         self._lock = threading.RLock()
-        for record in journal.replay() if journal else ():
-            self._ledger.take(record)
+        self._store = journal if isinstance(journal, Journal) else None
+        self._doubts = Doubts()
+        self._inspector = Inspector(self._ledger, self._doubts.worked, self._rerun, self._wait)
+        for record in self._store.replay() if self._store else ():
+            self._take(record)
+            if isinstance(record, Results):
+                self._doubts.note(record)
+        self._unchecked = bool(self._doubts.worked)
+        """Whether the model may have changed since the results so far."""
+        self._unreviewed = True
+        """Whether failures so far may have a cause that has gone."""
+        self._rerunning: set[int] = set()
+        self._reruns: list[Results] = []
+        self._stop = threading.Event()
+        self._tick: Callable[[], None] = lambda: None
         self._waiting: Ints = np.flatnonzero(~self._ledger.finished)
         self._in_flight = 0
         self._uncommitted: list[Results] = []
@@ -61,16 +79,14 @@ class Controller:
         """All that is committed. Its analysis runs when it is first read."""
         with self._lock:
             if self._report is None:
-                self._report = Report(
-                    self._ledger.evidence(), self._journal.path.resolve() if self._journal else None
-                )
+                self._report = Report(self._ledger.evidence(), self._journal.path if self._journal else None)
             return self._report
 
     def set_budget(self, budget: int | None) -> None:
         study = self.study.changed(budget=budget)
         with self._lock:
-            if self._journal:
-                self._journal.update(study)
+            if self._store:
+                self._store.set_budget(budget)
             self._ledger.study = study
             self._report = None
 
@@ -88,12 +104,14 @@ class Controller:
 
     def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
         """Runs to the end and returns True, or until `stop` is set. Runs under way then go on: see `drain`."""
+        self._stop, self._tick = stop or threading.Event(), tick
         try:
-            while not (stop and stop.is_set()):
+            while not self._stop.is_set():
+                self._check()
                 self._dispatch()
                 if self._plan():
                     continue
-                if not self._in_flight and not self._uncommitted:
+                if not (self._in_flight or self._uncommitted or self._doubts):
                     self._freeze(self._ledger.round_ends[-1], final=True)
                     self._give_up_if_hopeless(points=1)
                     return True
@@ -101,7 +119,10 @@ class Controller:
                 self._give_up_if_hopeless(int(np.clip(self.study.limit / 40, *_HOPELESS_POINTS)))
                 tick()
             return False
+        except _StoppedError:
+            return False
         finally:
+            self._stop, self._tick = threading.Event(), lambda: None
             self._recall()
 
     def drain(self, seconds: float) -> bool:
@@ -125,15 +146,78 @@ class Controller:
         return self._run_now(draft, draft.stencils(cores, np.array([pair]), Role.EXPLAIN))
 
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
+        self._check()
         runs = self._open(draft.round())
         while len(unfinished := runs[~self._ledger.finished[runs]]):
             self._submit(unfinished, urgent=True)
-            self.drain(np.inf)
-        self._waiting = self._waiting[~self._ledger.finished[self._waiting]]
+            while self._in_flight or self._uncommitted or self._doubts:
+                self._collect(_POLL_SECONDS)
+                self._check()
+            self._waiting = self._waiting[~np.isin(self._waiting, runs)]
         return rows, self._ledger.evidence()
 
+    def _check(self) -> None:
+        """Makes sure of the model: that it is working, that it is the same, and that its failures stand."""
+        if self._doubts.due(idle=not self._in_flight):
+            self._judge_failures()
+        if self._unchecked:
+            edits = self._store.edits if self._store else []
+            if difference := self._inspector.difference(edits):
+                if self._store:
+                    raise self._store.refusal(difference)
+                raise SimulatorError(f"the model has changed during the study: {difference}")
+            self._unchecked = False
+        if self._unreviewed and self._doubts.worked:
+            patient = self._store is not None and self._store.timeout_raised
+            if len(runs := self._inspector.mended(patient)):
+                self._commit(Retry(runs))
+                self._requeue(np.unique(runs))
+                self._barren = None
+            if self._store:
+                with self._lock:
+                    self._store.adopt()
+            self._unreviewed = False
+
+    def _judge_failures(self) -> None:
+        """Blames the held failures on their points if a point that worked still does, else on an outage."""
+        before = len(self._doubts.held)
+        if self._inspector.works():
+            self._uncommitted += self._doubts.clear(before)
+            self._collect(0)
+            return
+        self._recall()
+        try:
+            # What came back may not be what went away.
+            self._unchecked |= self._inspector.await_recovery()
+        finally:
+            self._requeue(self._doubts.withdraw())
+            self._doubts.excuse(np.setdiff1d(np.flatnonzero(~self._ledger.finished), self._waiting))
+
+    def _rerun(self, runs: Sequence[int]) -> list[Results]:
+        """Makes finished runs again, off the books. Other runs are committed meanwhile."""
+        while self._rerunning:  # Those of a check that was stopped.
+            self._wait(0)
+        self._reruns = []
+        with uninterrupted():
+            self._runner.submit(self._ledger.design().job(np.array(runs)), urgent=True)
+            self._rerunning = set(runs)
+        while self._rerunning:
+            self._wait(0)
+        return self._reruns
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            busy = self._in_flight or self._rerunning
+            if self._stop.wait(0 if busy else min(seconds, _POLL_SECONDS)):
+                raise _StoppedError
+            self._collect(_POLL_SECONDS if busy else 0, trusting=False)
+            self._tick()
+            if time.monotonic() >= deadline:
+                return
+
     def _room(self) -> int:
-        uncommitted = sum(len(results.runs) for results in self._uncommitted)
+        uncommitted = sum(len(results.runs) for results in self._uncommitted) + len(self._doubts)
         return self.study.limit + self._ledger.explaining - self.evaluations - self._in_flight - uncommitted
 
     def _plan(self) -> bool:
@@ -175,26 +259,42 @@ class Controller:
 
     def _submit(self, runs: Ints, *, urgent: bool) -> None:
         job = self._ledger.design().job(runs)
-        with _uninterrupted():
+        with uninterrupted():
             self._runner.submit(job, urgent=urgent)
             self._in_flight += len(runs)
 
     def _recall(self) -> None:
         runs = self._runner.recall()
+        if self._rerunning:
+            again = np.isin(runs, list(self._rerunning))
+            self._rerunning -= set(runs[again].tolist())
+            runs = runs[~again]
         self._in_flight -= len(runs)
-        self._waiting = np.concatenate([runs, self._waiting])
+        self._requeue(runs)
 
-    def _collect(self, seconds: float) -> None:
+    def _requeue(self, runs: Ints) -> None:
+        if len(runs):
+            self._waiting = np.concatenate([runs, self._waiting])
+
+    def _collect(self, seconds: float, *, trusting: bool = True) -> None:
         # What a full disk refused is kept, and offered again.
         fresh = [] if self._uncommitted else self._runner.collect(seconds)
-        with _uninterrupted():
-            self._in_flight -= sum(len(results.runs) for results in fresh)
-            self._uncommitted += fresh
+        with uninterrupted():
+            for results in fresh:
+                # A batch never spans two jobs.
+                if self._rerunning and int(results.runs[0]) in self._rerunning:
+                    self._rerunning -= set(results.runs.tolist())
+                    self._reruns.append(results)
+                    continue
+                self._in_flight -= len(results.runs)
+                ready, again = self._doubts.sift(results, trusting)
+                self._uncommitted += ready
+                self._requeue(again)
             if self._uncommitted:
                 self._commit(*self._uncommitted)
                 runs = np.concatenate([results.runs for results in self._uncommitted])
                 self._uncommitted = []
-                self._waiting = np.concatenate([runs[~self._ledger.finished[runs]], self._waiting])
+                self._requeue(runs[~self._ledger.finished[runs]])
 
     def _open(self, planned: Round) -> Ints:
         self._commit(planned)
@@ -205,37 +305,25 @@ class Controller:
             self._commit(*notes)
 
     def _commit(self, *records: Record) -> None:
-        with _uninterrupted(), self._lock:
+        with uninterrupted(), self._lock:
             if self._journal:
                 self._journal.append(*records)
             for record in records:
-                self._ledger.take(record)
+                self._take(record)
             self._report = None
 
+    def _take(self, record: Record) -> None:
+        self._ledger.take(record)
+        if isinstance(record, Results):
+            self._inspector.witnesses.take(record)
+
     def _give_up_if_hopeless(self, points: int) -> None:
+        if self._doubts.worked:
+            return
         failed = (failure.run // self.study.copies for failure in self._ledger.failures)
-        if self.failures == self.evaluations and len(set(failed)) >= points:
+        if len(set(failed)) >= points:
             first = self._ledger.failures[0]
-            design = self._ledger.design()
-            point = design.space.point(design.points(np.array([first.run // self.study.copies]))[0])
-            inputs = ", ".join(f"{name}={value!r}" for name, value in point.items())
+            inputs = self._ledger.design().in_words(first.run)
             raise SimulatorError(
                 f"all {self.evaluations} evaluations failed. The first, at {inputs}: {first.message}"
             )
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back, so that the journal and the books never disagree."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    caught = []
-    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])

@@ -13,5 +13,9 @@ class SimulatorError(HintError):
     """A simulator cannot be built, or gives nothing usable."""
 
 
+class OutageError(SimulatorError):
+    """A simulator fails where it worked before. Its study can go on once the cause is mended."""
+
+
 class StoreError(HintError):
     """A store cannot be opened or written, or belongs to another study."""

@@ -1,5 +1,6 @@
 """A study's records, gathered into arrays."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from hint_adaptive.records import (
     Quads,
     Record,
     Results,
+    Retry,
     Role,
     Round,
     Rows,
@@ -66,6 +68,10 @@ class Design:
         """The mask of each quad's first row, and the two sets of parameters that it switches from there."""
         start, first, second = (self.masks(self.quads.rows[quads, corner]) for corner in range(3))
         return start, first ^ start, second ^ start
+
+    def in_words(self, run: int) -> str:
+        point = self.space.point(self.points(np.array([run // self.study.copies]))[0])
+        return ", ".join(f"{name}={value!r}" for name, value in point.items())
 
     def job(self, runs: Ints) -> Job:
         rows, copy = np.divmod(runs.astype(np.int64), self.study.copies)
@@ -127,11 +133,16 @@ class Ledger:
             self.round_ends.append(self.round_ends[-1] + len(record.rows.core) * self.study.copies)
             self._finished.pad(self.round_ends[-1], False)
             return
+        if isinstance(record, Retry):
+            again = set(record.runs.tolist())
+            self._charge(record.runs, -1)
+            self.failures = [failure for failure in self.failures if failure.run not in again]
+            self._retried -= again
+            self.finished[record.runs] = False
+            return
         self._outputs.take(record)
         if isinstance(record, Results):
-            self.evaluations += len(record.runs)
-            roles = self._tables[1][Rows._fields.index("role")].array[record.runs // self.study.copies]
-            self.explaining += int((roles == Role.EXPLAIN).sum())
+            self._charge(record.runs, 1)
             self.seconds += record.seconds
             self.failures += record.failures
             self.finished[record.runs] = True
@@ -139,6 +150,17 @@ class Ledger:
                 if kind in RETRIED and run not in self._retried:
                     self._retried.add(run)
                     self.finished[run] = False
+
+    def _charge(self, runs: Ints, sign: int) -> None:
+        roles = self._tables[1][Rows._fields.index("role")].array[runs // self.study.copies]
+        self.evaluations += sign * len(runs)
+        self.explaining += sign * int((roles == Role.EXPLAIN).sum())
+
+    def failed(self) -> list[Failure]:
+        """The failures of the runs that have failed for good."""
+        tries = Counter(failure.run for failure in self.failures)
+        lost = {run for run, kind, _ in self.failures if kind not in RETRIED or tries[run] > 1}
+        return [failure for failure in self.failures if failure.run in lost]
 
     @property
     def finished(self) -> Bools:

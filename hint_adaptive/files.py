@@ -1,4 +1,4 @@
-"""Writing a result to a file that the user named."""
+"""The user's files: writing a result to one that they named, and their state folder."""
 
 import os
 import secrets
@@ -8,6 +8,10 @@ from pathlib import Path
 from hint_adaptive.errors import SpecError
 
 FilePath = str | os.PathLike[str]
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "hint-adaptive"
 
 
 def write_text(path: FilePath, chunks: Iterable[str]) -> None:

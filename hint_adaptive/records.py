@@ -9,7 +9,8 @@ A *run* is one evaluation of a row. Row r has runs `r * copies` to `(r + 1) * co
 is 1 unless the study fixes `repeats`.
 """
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
@@ -98,6 +99,11 @@ class Failure(NamedTuple):
     kind: FailureKind
     message: str
 
+    @property
+    def cause(self) -> tuple[str, str]:
+        """Messages that differ only in their numbers are one cause."""
+        return self.kind, re.sub(r"[-+]?\d[\d.e+-]*", "#", self.message[:300])[:60]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -125,6 +131,27 @@ class Results:
     """Time spent in the simulator, over all the runs."""
     failures: list[Failure] = field(default_factory=list)
 
+    @property
+    def worked(self) -> Bools:
+        if not self.failures:
+            return np.ones(len(self.runs), bool)
+        return ~np.isin(self.runs, [failure.run for failure in self.failures])
+
+    def part(self, chosen: Bools) -> "Results":
+        runs = set(self.runs[chosen].tolist())
+        failures = [failure for failure in self.failures if failure.run in runs]
+        outputs = {name: x[chosen] for name, x in self.outputs.items() if len(failures) < len(runs)}
+        seconds = self.seconds * len(runs) / len(self.runs)
+        return replace(self, runs=self.runs[chosen], outputs=outputs, seconds=seconds, failures=failures)
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Takes back failures whose cause has gone. They are no longer evaluations, and their runs are made again."""
+
+    runs: Ints
+    """A run is listed once for each of its failures."""
+
 
 @dataclass(frozen=True)
 class Note:
@@ -134,4 +161,4 @@ class Note:
     arrays: dict[str, Floats]
 
 
-Record = Round | Results | Note
+Record = Round | Results | Retry | Note

@@ -1,13 +1,14 @@
 """`hint-adaptive run`"""
 
+import signal
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import click
 
 from hint_adaptive.cli import options
-
-_INTERRUPTED = 130
+from hint_adaptive.signals import sigterm_as_ctrl_c
 
 
 @click.command("run")
@@ -35,14 +36,18 @@ def command(
     read = inputs.read_study(study_file)
     study = read.study if budget is None else read.study.changed(budget=budget)
     store = store or read.store or study_file.with_suffix(inputs.STORE_SUFFIX)
-    report, finished = api.run(
-        study, read.backend, read.workers if workers is None else workers, store, read.progress
-    )
-    if as_json:
-        click.echo(report.document(by, output).model_dump_json(indent=2))
-    else:
-        terminal.print_outputs(partial(report.document, by), [output] if output else [])
-    click.echo(f"Stored in {store}", err=as_json)
+    finished = False
+    # It may come while the workers start or the ranking is worked out, and then there is nothing to show.
+    with sigterm_as_ctrl_c() as caught, suppress(KeyboardInterrupt):
+        report, ended = api.run(
+            study, read.backend, read.workers if workers is None else workers, store, read.progress
+        )
+        if as_json:
+            click.echo(report.document(by, output).model_dump_json(indent=2))
+        else:
+            terminal.print_outputs(partial(report.document, by), [output] if output else [])
+        click.echo(f"Stored in {store}", err=as_json)
+        finished = ended
     if not finished:
         click.echo("Interrupted; the same command resumes.", err=True)
-        raise SystemExit(_INTERRUPTED)
+        raise SystemExit(128 + (caught or [signal.SIGINT])[0])

@@ -15,14 +15,11 @@ import psutil
 from filelock import FileLock, Timeout
 
 from hint_adaptive.errors import StoreError
+from hint_adaptive.files import state_home
 from hint_adaptive.service.documents import Role, ServiceError
 
 TOKEN_VARIABLES: dict[Role, str] = {"operator": "HINT_ADAPTIVE_TOKEN", "reader": "HINT_ADAPTIVE_READ_TOKEN"}
 TOKEN_FILES: dict[Role, str] = {"operator": "token", "reader": "read-token"}
-
-
-def _home() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "hint-adaptive"
 
 
 @contextmanager
@@ -69,7 +66,7 @@ def as_json(value: Any) -> str:
 
 class StateFolder:
     def __init__(self, path: Path | str | None = None) -> None:
-        given = path or os.environ.get("HINT_ADAPTIVE_STATE") or _home() / "state"
+        given = path or os.environ.get("HINT_ADAPTIVE_STATE") or state_home() / "state"
         self.path = Path(given).expanduser().absolute()
         self.simulators = self.path / "simulators"
         self.studies = self.path / "studies"
@@ -134,7 +131,7 @@ class StateFolder:
     @contextmanager
     def announced(self, url: str) -> Iterator[None]:
         """Lets this user's clients find the service, whatever its folder."""
-        sign = _home() / "running" / hashlib.sha256(bytes(self.path)).hexdigest()[:16]
+        sign = state_home() / "running" / hashlib.sha256(bytes(self.path)).hexdigest()[:16]
         # A full disk or a read-only home must not keep the service down.
         with suppress(OSError, StoreError):
             write(self._address, json.dumps({"url": url, "process": _identity(os.getpid())}))
@@ -172,5 +169,5 @@ def running(state: Path | str | None = None) -> dict[str, StateFolder]:
         return {url: first}
     if state or os.environ.get("HINT_ADAPTIVE_STATE"):
         return {}
-    folders = (StateFolder(sign.resolve()) for sign in _home().glob("running/*"))
+    folders = (StateFolder(sign.resolve()) for sign in state_home().glob("running/*"))
     return {url: folder for folder in folders if (url := folder.url())}

@@ -10,7 +10,7 @@ from typing import Any
 
 from hint_adaptive import api
 from hint_adaptive.controller import Controller
-from hint_adaptive.errors import HintError, StoreError
+from hint_adaptive.errors import HintError, OutageError, StoreError
 from hint_adaptive.journal import Journal
 from hint_adaptive.report import Report
 from hint_adaptive.service import stored, user_code
@@ -220,6 +220,8 @@ class LiveStudy:
                 return ("paused" if self._wind_down(controller) else "running"), None
             with self.publisher.following(self._load), self._turn:
                 return ("finished" if controller.run(self._interrupt, self._child.check) else "running"), None
+        except OutageError as error:
+            return "paused", str(error)
         except HintError as error:
             if _is_full_disk(error):
                 self._holds_unstored = True
@@ -311,6 +313,6 @@ class LiveStudy:
 
 
 def _is_full_disk(error: Exception) -> bool:
-    """Or a quota, which SQLite calls an I/O error."""
-    causes = ("disk is full", "disk I/O error", "No space left", "quota", "File too large")
+    """Or a quota."""
+    causes = ("disk is full", "No space left", "quota", "File too large")
     return isinstance(error, StoreError) and any(cause in str(error.__cause__) for cause in causes)

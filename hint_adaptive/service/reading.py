@@ -12,6 +12,7 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import AfterValidator, BeforeValidator
 from starlette.background import BackgroundTask
 
+from hint_adaptive import journal
 from hint_adaptive.errors import HintError
 from hint_adaptive.findings import Order, Rankings
 from hint_adaptive.service import stored
@@ -139,7 +140,7 @@ def export_store(study: TheStudy, registry: TheRegistry, role: TheRole) -> Respo
     """A copy of the whole study, which `hint_adaptive.load` opens."""
     with on_disk(registry.folder.path):
         scratch = registry.folder.scratch()
-    stored.copy(study.store, path := Path(scratch.name) / stored.STORE, with_keys=role == "operator")
+    journal.copy(study.store, path := Path(scratch.name) / stored.STORE, with_fingerprint=role == "operator")
     return FileResponse(
         path,
         media_type="application/vnd.sqlite3",

@@ -1,15 +1,13 @@
 """A study's folder: its store, and beside it what the service must remember to carry on."""
 
 import json
-import sqlite3
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from hint_adaptive import journal
 from hint_adaptive.errors import StoreError
-from hint_adaptive.records import Results
+from hint_adaptive.records import Results, Retry
 from hint_adaptive.service.documents import Headline, State
 from hint_adaptive.service.folder import as_json, on_disk, write
 from hint_adaptive.simulators.targets import Sources
@@ -54,16 +52,7 @@ def count(store: Path) -> tuple[int, int]:
             if isinstance(record, Results):
                 evaluations += len(record.runs)
                 failures += len(record.failures)
+            elif isinstance(record, Retry):
+                evaluations -= len(record.runs)
+                failures -= len(record.runs)
     return evaluations, failures
-
-
-def copy(store: Path, target: Path, *, with_keys: bool) -> None:
-    """A copy of one moment, in one file, even while the study runs."""
-    try:
-        with closing(sqlite3.connect(f"{store.as_uri()}?mode=rw", uri=True)) as db:
-            db.execute("VACUUM INTO ?", (str(target),))
-        if not with_keys:
-            with closing(sqlite3.connect(target)) as db:
-                db.executescript("PRAGMA secure_delete = ON; UPDATE study SET simulator = '{}'")
-    except sqlite3.Error as error:
-        raise StoreError(f"cannot copy the store {store}: {error}") from error

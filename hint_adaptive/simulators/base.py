@@ -55,7 +55,11 @@ class Backend(Frozen, ABC):
         return []
 
     def fingerprint(self) -> dict[str, str]:
-        """What identifies the model, under labels that can name a difference. Moving a model keeps it."""
+        """What identifies the model, under labels that can name a difference. Moving a model keeps it.
+
+        A store refuses any other value, except under a label that starts with "the content of" or "the
+        model's". Those may change in ways that do not matter, so more stored runs are made again instead.
+        """
         contents = {f"the content of {path.name}": file_digest(path) for path in self.files()}
         reference = (
             {} if self.reference is None else identify(self.reference, self.sources, "reference model")

@@ -34,7 +34,7 @@ class PythonBackend(Backend):
     def fingerprint(self) -> dict[str, str]:
         labels = super().fingerprint() | targets.identify(self.target, self.sources, "model")
         if self.options:
-            labels["the model's options"] = digest(sorted(self.options.items()))
+            labels["the model's options"] = digest(repr(sorted(self.options.items())))
         return labels
 
     def build(self, parameters: Sequence[str]) -> Simulator:

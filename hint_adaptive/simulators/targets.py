@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.simulators.digest import digest, is_installed
+from hint_adaptive.simulators.digest import code_digest, digest, file_digest, is_installed
 from hint_adaptive.simulators.snapshot import Snapshot, SnapshotImporter, read_source, take_snapshot
 
 Sources = dict[str, Snapshot]
@@ -71,12 +71,12 @@ def resolve(target: Target, folder: Path, sources: Sources) -> tuple[Target, Sou
 def identify(target: Target, sources: Sources, what: str) -> dict[str, str]:
     """Fingerprint labels for a resolved target."""
     if not isinstance(target, str):
-        return {f"the {what}'s code": digest(target)}
+        return {f"the {what}'s code": code_digest(target)}
     place, _, name = target.rpartition(":")
     if place in sources:
         files = {f"the {what}'s {file}": digest(text) for file, text in sources[place].files.items()}
     else:
-        files = {place: digest(_find(place).read_bytes().replace(b"\r\n", b"\n"))}
+        files = {place: file_digest(_find(place))}
     return {f"the {what}'s name": name} | {f"the content of {file}": mark for file, mark in files.items()}
 
 

@@ -1,0 +1,127 @@
+"""The one writer of a store."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from hint_adaptive.errors import StoreError
+from hint_adaptive.journal import tables
+from hint_adaptive.journal.codec import encode
+from hint_adaptive.journal.faults import explained
+from hint_adaptive.journal.reading import records as stored_records
+from hint_adaptive.records import Record
+from hint_adaptive.spec import Study
+
+_CONTENT = ("the content of ", "the model's ", "the reference model's ")
+"""Labels of a fingerprint that may change while the model's results stay the same."""
+
+
+def lock(path: Path) -> BaseFileLock:
+    """What a store's writer holds."""
+    return FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)
+
+
+class Journal:
+    """Opening creates the store, or checks that it holds the same study.
+
+    A store with results goes on describing the study and the model that gave them until `adopt`.
+    """
+
+    def __init__(self, path: Path, study: Study, fingerprint: Mapping[str, str]) -> None:
+        self.path = path.resolve()
+        self._study, self._fingerprint = study, dict(fingerprint)
+        self._stored, self._stored_fingerprint = study, self._fingerprint
+        with explained(self.path, writing=0), ExitStack() as held:
+            if path.exists() and not path.is_file():
+                what = "a folder" if path.is_dir() else "not a plain file"
+                raise StoreError(f"the store {path} is {what}; give the path of a file")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(lock(path))
+            except Timeout:
+                raise StoreError(f"the store {path} is in use by another running study") from None
+            logged = Path(f"{self.path}-wal").exists()
+            self._db = held.enter_context(closing(tables.connect(self.path, "mode=rwc")))
+            self._open(logged)
+            self.close = held.pop_all().close
+
+    def _open(self, logged: bool) -> None:
+        db, resumed = self._db, False
+        if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            stored = tables.header(db, self.path)
+            # Until a run has succeeded there is nothing to mix up, and the user is likely mending the model.
+            if resumed := any(kind == "results" for kind, _, _ in tables.rows(db)):
+                self._stored, self._stored_fingerprint = stored
+                self._refuse_other()
+        elif not logged and db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+            raise StoreError(
+                f"{self.path} is only the start of a store: its runs are in a file whose name ends in -wal, "
+                "beside the original. Copy that too, or give another store."
+            )
+        # This also takes in the write-ahead log of format 1.
+        db.execute("PRAGMA journal_mode = DELETE")
+        db.execute("PRAGMA synchronous = EXTRA")
+        if not (resumed and tables.is_sound(db)):
+            with closing(sqlite3.connect("")) as draft:
+                tables.create(
+                    draft, self._stored, self._stored_fingerprint, tables.rows(db) if resumed else ()
+                )
+                draft.backup(db)
+
+    def _refuse_other(self) -> None:
+        stored = self._stored.identity() | self._stored_fingerprint
+        asked = self._study.identity() | self._fingerprint
+        differences = [
+            f"{key} was {stored.get(key, 'absent')} and is now {asked.get(key, 'absent')}"
+            for key in _differing(stored, asked)
+            if not key.startswith(_CONTENT)
+        ]
+        if differences:
+            raise self.refusal("; ".join(differences[:5]))
+
+    def refusal(self, difference: str) -> StoreError:
+        return StoreError(
+            f"the store {self.path} holds a different study: {difference}. "
+            "Undo the change, or give another store."
+        )
+
+    @property
+    def edits(self) -> list[str]:
+        """The parts of the model that are known to differ from the one that gave the stored results."""
+        return _differing(self._stored_fingerprint, self._fingerprint)
+
+    @property
+    def timeout_raised(self) -> bool:
+        before, now = self._stored.timeout, self._study.timeout
+        return before is not None and (now is None or now > before)
+
+    def replay(self) -> Iterator[Record]:
+        with explained(self.path):
+            yield from stored_records(self._db)
+
+    def append(self, *records: Record) -> None:
+        """Returns once the records are on disk."""
+        rows = [encode(record) for record in records]
+        with explained(self.path, writing=sum(len(row[1]) + len(row[2]) for row in rows)), self._db:
+            tables.add(self._db, rows)
+
+    def adopt(self) -> None:
+        """From now on the store describes the study and the model that it was opened with."""
+        self._describe(self._study, self._fingerprint)
+
+    def set_budget(self, budget: int | None) -> None:
+        self._describe(self._stored.changed(budget=budget), self._stored_fingerprint)
+        self._study = self._study.changed(budget=budget)
+
+    def _describe(self, study: Study, fingerprint: dict[str, str]) -> None:
+        with explained(self.path, writing=0), self._db:
+            tables.describe(self._db, study, fingerprint)
+        self._stored, self._stored_fingerprint = study, fingerprint
+
+
+def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**one, **other} if one.get(key) != other.get(key)]
