@@ -108,6 +108,7 @@ class Controller:
         try:
             while not self._stop.is_set():
                 self._check()
+                self._review()
                 self._dispatch()
                 if self._plan():
                     continue
@@ -157,7 +158,7 @@ class Controller:
         return rows, self._ledger.evidence()
 
     def _check(self) -> None:
-        """Makes sure of the model: that it is working, that it is the same, and that its failures stand."""
+        """Makes sure of the model: that it is working, and that it is the same."""
         if self._doubts.due(idle=not self._in_flight):
             self._judge_failures()
         if self._unchecked:
@@ -167,6 +168,9 @@ class Controller:
                     raise self._store.refusal(difference)
                 raise SimulatorError(f"the model has changed during the study: {difference}")
             self._unchecked = False
+
+    def _review(self) -> None:
+        """Takes back the failures whose cause has gone: of an earlier sitting, or from before any run worked."""
         if self._unreviewed and self._doubts.worked:
             patient = self._store is not None and self._store.timeout_raised
             if len(runs := self._inspector.mended(patient)):
@@ -179,9 +183,9 @@ class Controller:
             self._unreviewed = False
 
     def _judge_failures(self) -> None:
-        """Blames the held failures on their points if a point that worked still does, else on an outage."""
-        before = len(self._doubts.held)
-        if self._inspector.works():
+        """Blames the held failures on their points if they repeat while other points work, else on an outage."""
+        before, suspects = len(self._doubts.held), self._doubts.suspects()
+        if self._inspector.works() and self._inspector.fail_again(suspects):
             self._uncommitted += self._doubts.clear(before)
             self._collect(0)
             return
@@ -189,9 +193,11 @@ class Controller:
         try:
             # What came back may not be what went away.
             self._unchecked |= self._inspector.await_recovery()
+            self._uncommitted += self._doubts.culprit()
         finally:
             self._requeue(self._doubts.withdraw())
             self._doubts.excuse(np.setdiff1d(np.flatnonzero(~self._ledger.finished), self._waiting))
+        self._collect(0, trusting=False)
 
     def _rerun(self, runs: Sequence[int]) -> list[Results]:
         """Makes finished runs again, off the books. Other runs are committed meanwhile."""

@@ -12,8 +12,11 @@ from hint_adaptive.records import Failure, Floats
 
 Rerun = Callable[[Sequence[int]], dict[int, Reading | Failure]]
 
-_FEW = 6
+_GLANCE = (0.02, 6, 64)
+"""The share of the stored runs that is made again, and the fewest and the most runs."""
+_CLOSE_LOOK = (0.2, 64, 256)
 _FEW_NOISY = 12
+_MOST_NOISY = 64
 _REPEATS = 3
 _REPEATS_TO_REFUSE = 5
 _SUSPICIOUS = 0.3
@@ -49,9 +52,11 @@ class Comparison:
                 samples[name].append(values)
         self._spread = {name: _spread(np.concatenate(values)) for name, values in samples.items()}
 
-    def difference(self, thorough: bool) -> Difference | None:
+    def difference(self, evaluations: int, thorough: bool) -> Difference | None:
         """Makes a few runs if they give the stored values, and more to tell a change from noise."""
-        runs = list(dict.fromkeys(self._extreme + self._scattered[: None if thorough else _FEW]))
+        share, fewest, most = _CLOSE_LOOK if thorough else _GLANCE
+        count = int(np.clip(share * evaluations, fewest, most))
+        runs = list(dict.fromkeys(self._extreme + self._scattered[:count]))
         self._repeat(runs, 1)
         names = list(dict.fromkeys(name for run in runs for name in self._unlike(run)))
         if self._broken or not names:
@@ -68,17 +73,19 @@ class Comparison:
             wanted = [run for run in runs if len(self._new[run]) == turn]
             # A vectorized model's noise may depend on the places in its call, so they differ every time.
             wanted = np.random.default_rng(turn).permutation(wanted).tolist()
-            for _ in range(self._tries):
-                if not wanted or self._broken:
-                    break
+            tries = 0
+            while wanted and not self._broken:
                 outcomes = self._rerun(wanted)
                 failures = [x for x in outcomes.values() if isinstance(x, Failure) and x.kind != "timeout"]
                 for run, outcome in outcomes.items():
                     if not isinstance(outcome, Failure):
                         self._new[run].append(outcome)
+                # Runs may fail for being made together, as when licences are few.
+                tries = tries + 1 if len(failures) == len(wanted) else 0
                 wanted = [failure.run for failure in failures]
-            if wanted and not self._broken:
-                self._broken = Difference(wanted[0], f"it worked, and now fails with: {failures[0].message}")
+                if tries == self._tries:
+                    words = f"it worked, and now fails with: {failures[0].message}"
+                    self._broken = Difference(wanted[0], words)
 
     def _same(self, name: str, one: Reading, other: Reading) -> bool:
         if name not in one or name not in other:
@@ -112,9 +119,10 @@ class Comparison:
             self._repeat(few, _REPEATS)
             if min(self._chance(name, few)[0] for name in names) > _SUSPICIOUS / len(names):
                 return self._broken
-        self._repeat(self._scattered, _REPEATS_TO_REFUSE)
+        many = self._scattered[:_MOST_NOISY]
+        self._repeat(many, _REPEATS_TO_REFUSE)
         for name in names:
-            chance, run = self._chance(name, self._scattered)
+            chance, run = self._chance(name, many)
             if chance < _FALSE_REFUSAL / len(names):
                 return self._in_words(name, run, ", and such differences are beyond its noise")
         return self._broken

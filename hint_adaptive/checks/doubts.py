@@ -1,14 +1,17 @@
 """Failures wait here until it is known that the model was working, and so that the point is to blame."""
 
-from collections import deque
+from collections import Counter, deque
 
 import numpy as np
 
-from hint_adaptive.records import Ints, Results
+from hint_adaptive.records import RETRIED, Ints, Results
 
 _STREAK = 16
 """Failures in a row that are too many to put down to a failing region unchecked."""
 _MOST_CAUSES = 32
+_MOST_SUSPECTS = 4
+_STRIKES = 3
+"""A run that is the first to fail in this many outages is their cause: it may bring a server down."""
 
 
 class Doubts:
@@ -24,6 +27,7 @@ class Doubts:
         self._causes: set[tuple[str, str]] = set()
         self._unfamiliar = False
         self._excused: set[int] = set()
+        self._strikes: Counter[int] = Counter()
 
     def __len__(self) -> int:
         return sum(len(results.runs) for results in self.held)
@@ -66,6 +70,30 @@ class Doubts:
     def due(self, idle: bool) -> bool:
         """Whether to try a point that worked. `idle` says that no other run is coming."""
         return bool(self.held) and (idle or self._unfamiliar or len(self) >= _STREAK)
+
+    def suspects(self) -> list[int]:
+        """A run for each new cause, and for a streak, which an outage that is already over may have failed."""
+        streak = len(self) >= _STREAK
+        found: dict[tuple[str, str], int] = {}
+        for results in self.held if streak or self._unfamiliar else ():
+            for failure in {failure[1:]: failure for failure in results.failures}.values():
+                # Some kinds get a second try anyway, and a timeout is dear.
+                if failure.kind not in (*RETRIED, "timeout") and (
+                    streak or failure.cause not in self._causes
+                ):
+                    found.setdefault(failure.cause, failure.run)
+        return list(found.values())[:_MOST_SUSPECTS]
+
+    def culprit(self) -> list[Results]:
+        """After an outage: its first failure, if that run has begun too many."""
+        first = self.held[0]
+        run = int(first.runs[0])
+        self._strikes[run] += 1
+        if self._strikes[run] < _STRIKES:
+            return []
+        rest = first.part(first.runs != run)
+        self.held[:1] = [rest] if len(rest.runs) else []
+        return [first.part(first.runs == run)]
 
     def clear(self, count: int) -> list[Results]:
         """The first of the held results, which came before a point that worked again."""

@@ -47,6 +47,9 @@ class Inspector:
         self._failure = outcome if isinstance(outcome, Failure) else None
         return self._failure is None
 
+    def fail_again(self, runs: Sequence[int]) -> bool:
+        return not runs or all(isinstance(outcome, Failure) for outcome in self._outcomes(runs).values())
+
     def await_recovery(self) -> bool:
         """Returns, once the model works, whether that took a wait. Raises `OutageError` if it never does."""
         start, pause = time.monotonic(), _PAUSE_SECONDS[0]
@@ -76,8 +79,8 @@ class Inspector:
         ledger = self._ledger
         seconds = ledger.seconds / max(ledger.evaluations, 1)
         failing = (len(ledger.failures) + 1) / (ledger.evaluations + 2)
-        found = Comparison(self.witnesses, self._in_working_order, seconds, failing).difference(bool(edits))
-        if not found:
+        comparison = Comparison(self.witnesses, self._in_working_order, seconds, failing)
+        if not (found := comparison.difference(ledger.evaluations, thorough=bool(edits))):
             return None
         what = "; ".join(edits[:3]) or "the model, or something that it reads or imports"
         return f"at {ledger.design().in_words(found.run)}, {found.words}. What has changed: {what}"

@@ -7,7 +7,7 @@ from hint_adaptive.records import Floats, Results
 Reading = dict[str, Floats]
 """By output that has a value: the number, or a trace's mean and some of its samples."""
 
-_SCATTERED = 64
+_SCATTERED = 256
 _SAMPLES = 128
 _OUTPUTS_WITH_EXTREMES = 4
 

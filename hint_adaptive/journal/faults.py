@@ -1,5 +1,6 @@
 """Why a store cannot be used, in the system's own words."""
 
+import fcntl
 import os
 import sqlite3
 import tempfile
@@ -38,6 +39,10 @@ def _imitate(path: Path, writing: int | None) -> None:
             file.write(os.urandom(writing + _MARGIN))
             file.flush()
             os.fsync(file.fileno())
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                raise OSError(f"its file system cannot lock files ({error.strerror})") from error
     path.stat()
     if not os.access(path, os.R_OK if writing is None else os.R_OK | os.W_OK):
         raise PermissionError("Permission denied")

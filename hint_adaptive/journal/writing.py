@@ -71,6 +71,8 @@ class Journal:
                     draft, self._stored, self._stored_fingerprint, tables.rows(db) if resumed else ()
                 )
                 draft.backup(db)
+        # A commit then reaches the file all at once, and not page by page while it is being made.
+        db.execute("PRAGMA cache_spill = OFF")
 
     def _refuse_other(self) -> None:
         stored = self._stored.identity() | self._stored_fingerprint

@@ -3,12 +3,14 @@
 A digest is only a hint: whether a model still gives the stored results is found by running it.
 """
 
+import ast
 import functools
 import hashlib
 import inspect
 import site
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -40,6 +42,15 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
 
 
+def source_digest(source: str) -> str:
+    """Of Python source, whatever its comments and layout."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return digest(ast.dump(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return digest(source)
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
@@ -50,7 +61,7 @@ def code_digest(model: Callable[..., Any]) -> str:
     while isinstance(model, functools.partial):
         model = model.func
     model = inspect.unwrap(model)
-    call = model if hasattr(model, "__code__") else model.__call__  # type: ignore[operator]
+    call = model if hasattr(model, "__code__") else model.__call__
     return digest(_spelled(getattr(call, "__code__", None)))
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.simulators.digest import code_digest, digest, file_digest, is_installed
+from hint_adaptive.simulators.digest import code_digest, file_digest, is_installed, source_digest
 from hint_adaptive.simulators.snapshot import Snapshot, SnapshotImporter, read_source, take_snapshot
 
 Sources = dict[str, Snapshot]
@@ -74,7 +74,7 @@ def identify(target: Target, sources: Sources, what: str) -> dict[str, str]:
         return {f"the {what}'s code": code_digest(target)}
     place, _, name = target.rpartition(":")
     if place in sources:
-        files = {f"the {what}'s {file}": digest(text) for file, text in sources[place].files.items()}
+        files = {f"the {what}'s {file}": source_digest(text) for file, text in sources[place].files.items()}
     else:
         files = {place: file_digest(_find(place))}
     return {f"the {what}'s name": name} | {f"the content of {file}": mark for file, mark in files.items()}

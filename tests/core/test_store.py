@@ -64,9 +64,9 @@ def test_a_stored_study_loads_as_it_was_and_a_larger_budget_extends_it(tmp_path)
     assert (
         ha.load(store).document() == first.document() == explore(counted, "abc", 250, store=store).document()
     )
-    assert len(made) == 250
+    assert 250 < len(made) <= 258 and set(made[250:]) <= set(made[:250])
     longer = explore(counted, "abc", 500, store=store)
-    assert len(made) == longer.evaluations == 500
+    assert longer.evaluations == 500 and len(made) <= 516
     assert np.array_equal(points(longer)[:250], points(first))
 
 
@@ -126,20 +126,22 @@ def test_ctrl_c_in_the_library_returns_the_results_so_far(tmp_path):
     assert report.ranking()[0].pair == ("a", "b")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_the_same_command_resumes_and_repeats_nothing_committed(tmp_path, stop):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, stop):
     command = [*write_study(tmp_path, pause=0.004), "--workers", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         while calls(tmp_path) < 120 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
         out, err = process.communicate()
-    committed, before = ha.load(tmp_path / "study.hint").evaluations, calls(tmp_path)
+    copy = shutil.copy(tmp_path / "study.hint", tmp_path / "copy")
+    committed, before = ha.load(copy).evaluations, calls(tmp_path)
     assert 60 < committed < 400
-    if stop == signal.SIGINT:
+    if stop != signal.SIGKILL:
+        assert process.returncode == 128 + stop and "the same command resumes" in err
         assert json.loads(out)["evaluations"] == committed and "Traceback" not in err
     resumed = json.loads(subprocess.check_output(command))
-    assert calls(tmp_path) - before == 400 - committed
+    assert 0 < calls(tmp_path) - before - (400 - committed) <= 8
     read = inputs.read_study(tmp_path / "study.toml")
     assert resumed == api.run(read.study, read.backend, 0, None, False)[0].document().model_dump(mode="json")
 

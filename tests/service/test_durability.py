@@ -50,7 +50,7 @@ def test_a_full_disk_pauses_a_study_and_loses_nothing(victim):
     assert ha.load(victim.state / "studies/study/study.hint").evaluations == paused.evaluations + 500
 
 
-def test_kill_9_loses_and_repeats_nothing(victim):
+def test_kill_9_loses_nothing(victim):
     counts = kill_repeatedly(victim, rounds=3, seed=0, longest=0.5)
     assert 0 < counts[1] < counts[-1]
     # Whoever has the port next must not be sent the token.

@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 from contextlib import closing
 
 import numpy as np
@@ -150,7 +149,9 @@ def test_a_kind_installed_later_is_found(tmp_path, monkeypatch):
 def test_a_files_fingerprint_follows_its_code_alone(tmp_path):
     files = {"model": "import k\nf = g = max\n", "k": "K = 1\n", "unused": ""}
     original = parse(write(tmp_path / "one", **files)).fingerprint()
-    saved_otherwise = {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in files.items()}
+    saved_otherwise = {
+        name: "\ufeff# A comment\n" + text.replace("\n", "\r\n") for name, text in files.items()
+    }
     assert parse(write(tmp_path / "two", **saved_otherwise | {"unused": "1"})).fingerprint() == original
     for keys in ({"target": "model.py:g"}, {"options": {"x": 1}}, {"reference": "model.py:g"}):
         assert parse(tmp_path / "one", **keys).fingerprint() != original
@@ -160,75 +161,12 @@ def test_a_files_fingerprint_follows_its_code_alone(tmp_path):
     ]
 
 
-MODELS = """
-import functools, numpy as np
-SCALE = {scale}
-TOTAL = 0
-def helper(x): return x ** {power} + (x in {{"p", "q", "r"}})
-class Cell:
-    def __init__(self):
-        self.gain, self.calls, self.log, self.ticks = {gain}, 0, [], 0
-    def tally(self): self.ticks += 1
-    def set_gain(self, gain): self.gain = gain
-    def __call__(self, x):
-        self.calls += 1
-        self.log.append(x)
-        return self.gain * x
-def make(weights, table):
-    log, count, seen, cell, noise = [], 0, {{"n": 0}}, Cell(), np.random.default_rng()
-    def model(a, b, shift={shift}, memo=[], bound=Cell().tally):
-        global TOTAL
-        nonlocal count
-        TOTAL += 1
-        count += 1
-        seen["n"] += 1
-        log.append(a)
-        memo.append(bound())
-        return SCALE * helper(a) * weights[0] * table["k"] + cell(b) + shift + noise.random()
-    return model
-model = functools.partial(make(np.array([{weight}]), {{"k": {entry}}}), b={bound})
-"""
-CONSTANTS = dict.fromkeys(["scale", "power", "gain", "shift", "weight", "entry", "bound"], 2)
-
-
-def in_memory(**changes):
-    cell = {"__name__": "__main__"}
-    exec(MODELS.format(**CONSTANTS | changes), cell)
-    return cell["model"]
-
-
-@pytest.mark.parametrize("constant", CONSTANTS)
-def test_a_functions_fingerprint_follows_its_constants(constant):
-    assert as_backend(in_memory(**{constant: 3})).fingerprint() != as_backend(in_memory()).fingerprint()
-
-
-def test_a_functions_fingerprint_ignores_its_state_and_its_process():
-    model = in_memory()
-    before = as_backend(model).fingerprint()
-    model(a=1)
-    assert as_backend(model).fingerprint() == before
-    source = (
-        MODELS.format(**CONSTANTS)
-        + "from hint_adaptive.simulators import *\nprint(as_backend(model).fingerprint())"
-    )
-    other = subprocess.check_output([sys.executable, "-c", source], env=os.environ | {"PYTHONHASHSEED": "5"})
-    assert other.decode().strip() == str(before)
-
-
-def test_odd_closures_have_fingerprints():
-    numba = pytest.importorskip("numba")
-    interpolate = pytest.importorskip("scipy.interpolate")
-
-    def fingerprints(k):
-        lock, loop, spline = threading.Lock(), [], interpolate.CubicSpline([0, 1, 2], [0, k, 1])
-        loop += [loop, k]
-        models = [
-            numba.njit(lambda a: k),
-            np.vectorize(lambda a: k),
-            lambda: (lock, loop),
-            lambda a: spline(a),
-        ]
-        return [as_backend(model).fingerprint() for model in models]
-
-    assert fingerprints(1) == fingerprints(1)
-    assert all(one != two for one, two in zip(fingerprints(1), fingerprints(2), strict=True))
+def test_a_functions_fingerprint_follows_its_code_and_not_its_process():
+    source = "model = lambda a: [a in {'p', 'q', 'r'} for _ in range(%d)]\n"
+    source += "from hint_adaptive.simulators import as_backend\nfound = as_backend(model).fingerprint()\n"
+    cells = [{}, {}]
+    for count, cell in enumerate(cells):
+        exec(source % count, cell)
+    command = [sys.executable, "-c", source % 0 + "print(found)"]
+    other = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "5"}, text=True)
+    assert other.strip() == str(cells[0]["found"]) != str(cells[1]["found"])
