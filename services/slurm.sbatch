@@ -17,7 +17,7 @@
 #SBATCH --open-mode=append
 set -u
 
-# It must outlast the job, on a file system with working locks. Open its stores only on the job's node.
+# It must outlast the job, on a file system with working locks.
 state=${1:-$PWD/hint-state}
 port=$((20000 + SLURM_JOB_ID % 10000))
 echo "ssh -L 8642:127.0.0.1:$port $(hostname)"
