@@ -4,7 +4,9 @@ import threading
 import httpx
 import pytest
 
-from hint_adaptive.service import registry, stored
+from hint_adaptive import journal
+from hint_adaptive.checks import inspector
+from hint_adaptive.service import registry
 from hint_adaptive.service.access import READERS_AT_ONCE
 from hint_adaptive.service.app import create_app
 from hint_adaptive.service.documents import ConflictError, NewSimulator, NewStudy
@@ -38,14 +40,14 @@ def test_limits_on_studies_and_simulators_and_a_forgotten_report(tmp_path, monke
 
 def test_readers_take_turns_at_a_costly_route_while_the_operator_goes_ahead(tmp_path, monkeypatch):
     (tmp_path / "model.py").write_text("def f(a, b): return a * b")
-    folder, copy, go, copies = StateFolder(tmp_path / "state"), stored.copy, threading.Event(), []
+    folder, copy, go, copies = StateFolder(tmp_path / "state"), journal.copy, threading.Event(), []
 
-    def held_copy(store, target, *, with_keys):
+    def held_copy(store, target, *, with_fingerprint):
         copies.append(target)
-        assert with_keys or go.wait(60)
-        copy(store, target, with_keys=with_keys)
+        assert with_fingerprint or go.wait(60)
+        copy(store, target, with_fingerprint=with_fingerprint)
 
-    monkeypatch.setattr(stored, "copy", held_copy)
+    monkeypatch.setattr(journal, "copy", held_copy)
     with folder.held(), Pool(0) as pool:
         service = registry.Registry(folder, pool)
         service.attach(NewSimulator(name="m", kind="python", target=f"{tmp_path}/model.py:f"))
@@ -73,3 +75,27 @@ def test_readers_take_turns_at_a_costly_route_while_the_operator_goes_ahead(tmp_
 
         asyncio.run(download())
     assert not any(path.exists() for path in copies)
+
+
+def test_a_long_outage_pauses_a_study_with_its_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(inspector, "PATIENCE_SECONDS", (0.05, 0.05))
+    (licence := tmp_path / "licence").touch()
+    (tmp_path / "model.py").write_text(f"def f(a, b):\n    open({str(licence)!r}).close()\n    return a * b")
+    folder = StateFolder(tmp_path / "state")
+    with folder.held(), Pool(0) as pool:
+        service = registry.Registry(folder, pool)
+        service.attach(NewSimulator(name="m", kind="python", target=f"{tmp_path}/model.py:f"))
+        live = service.create(
+            NewStudy(name="s", simulator="m", parameters=dict.fromkeys("ab", (0, 1)), budget=40)
+        )
+        live.join()
+        licence.unlink()
+        live.set_budget(80)
+        live.join()
+        status = live.status()
+        assert (status.state, status.evaluations) == ("paused", 40) and "licence" in status.message
+        licence.touch()
+        live.resume()
+        live.join()
+        status = live.status()
+        assert (status.state, status.evaluations, status.failures) == ("finished", 80, 0)
