@@ -11,7 +11,7 @@ from hint_adaptive.controller import Controller, Planner
 from hint_adaptive.errors import SpecError
 from hint_adaptive.evidence import Ledger
 from hint_adaptive.inputs.functions import functions_loaded
-from hint_adaptive.readouts import check_readouts
+from hint_adaptive.readouts import check_missing, check_readouts
 from hint_adaptive.report import Report
 from hint_adaptive.sampling import plan, plan_pilot
 from hint_adaptive.spec import Readout, Study, checked
@@ -19,6 +19,7 @@ from hint_adaptive.terminal import progress_bar
 from hint_adaptive.workers import open_runner
 
 Readouts = Sequence[str | Mapping[str, Any] | Callable[..., Any] | Readout]
+Missing = float | Sequence[float] | Mapping[str, float | Sequence[float]]
 
 _DEFAULT = {name: field.default for name, field in Study.model_fields.items()}
 _GRACE_SECONDS = 1.0
@@ -40,6 +41,7 @@ def explore(
     stop_when_settled: bool = _DEFAULT["stop_when_settled"],
     readouts: Readouts = _DEFAULT["readouts"],
     prior: Literal["add", "multiply"] = _DEFAULT["prior"],
+    missing: Missing = _DEFAULT["missing"],
     reference: Callable[..., Any] | str | None = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -52,7 +54,7 @@ def explore(
 
     Args:
         model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a
-            number or a dict of numbers and 1-D traces. Or a dict with a study file's `[simulator]` keys.
+            number or a dict of numbers, traces and fields. Or a dict with a study file's `[simulator]` keys.
         parameters: Names to `(low, high)`, `Real`, `Integer` or `Choice`. Or a SALib problem, a list of
             scikit-optimize dimensions, or the path of a parameter table.
         budget: Evaluations of every kind. None runs until Ctrl-C, or until settled.
@@ -69,6 +71,7 @@ def explore(
             "isi_cv" or a function of a trace; "V.max" for the trace V alone; or a dict with settings, such as
             `{"kind": "spike_count", "trace": "V", "threshold": -20}`.
         prior: "multiply" expects effects to multiply, and so ranks log|y|.
+        missing: What the model returns for no value, such as -9999: a number, a list, or a dict by output.
         reference: A cheap model with the same parameters and outputs. Only departures from it are ranked.
         store: A file that keeps every evaluation. The same call resumes it, and a larger budget extends it.
             Without one, a study that has cost over a minute is kept in the state folder: see `report.store`.
@@ -90,7 +93,7 @@ def explore(
             timeout=timeout,
             stop_when_settled=stop_when_settled,
             prior=prior,
-        ).changed(readouts=readouts)
+        ).changed(readouts=readouts, missing=missing)
     return run(study, backend, workers, path, progress)[0]
 
 
@@ -152,6 +155,7 @@ def load(
     readouts: Readouts = (),
     prior: Literal["add", "multiply"] | None = None,
     threshold: float | None = None,
+    missing: Missing | None = None,
 ) -> Report:
     """The report of a stored study, which may still be running. It needs no simulator.
 
@@ -160,10 +164,10 @@ def load(
         readouts: Ranked from the stored traces, beside the study's own or in place of one of that name.
         prior: Instead of the study's.
         threshold: Instead of the study's.
+        missing: Instead of the study's.
     """
-    settings = {
-        key: value for key, value in (("prior", prior), ("threshold", threshold)) if value is not None
-    }
+    given = {"prior": prior, "threshold": threshold, "missing": missing}
+    settings = {key: value for key, value in given.items() if value is not None}
     store = _path(path)
     with (
         journal.read(store) as (stored, records),
@@ -175,4 +179,6 @@ def load(
             ledger.take(record)
         evidence = ledger.evidence()
     check_readouts(asked.readouts, evidence.outputs)
+    if missing is not None:
+        check_missing(asked, evidence.outputs)
     return Report(evidence, store.resolve())

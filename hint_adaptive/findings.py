@@ -71,6 +71,15 @@ class FailureGroup(Frozen):
     where: str
 
 
+class GapGroup(Frozen):
+    """Runs that did not fail, and in which these outputs have no value."""
+
+    outputs: list[str]
+    count: int
+    bounds: Bounds = Field(description="The parameters that confine these gaps; empty if none does.")
+    where: str
+
+
 class Pilot(Frozen):
     """How the simulator behaves; None where that has not been tested."""
 
@@ -100,6 +109,8 @@ class Rankings(Frozen):
     hidden: str
     failure_groups: list[FailureGroup]
     about: str | None = Field(description="For a trace's readout: what it measures, and when in the trace.")
+    gap_groups: list[GapGroup] = Field(default=[], description="Of every output.")
+    remarks: list[str] = Field(default=[], description="On values of this output that may dwarf the rest.")
 
 
 @dataclass(frozen=True)

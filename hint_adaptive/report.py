@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hint_adaptive import exports, wording
+from hint_adaptive import exports, remarks, wording
 from hint_adaptive.analysis import Ranking, estimate
 from hint_adaptive.analysis.confinement import failure_groups
 from hint_adaptive.errors import SpecError
 from hint_adaptive.evidence import Evidence
 from hint_adaptive.files import FilePath, write_text
-from hint_adaptive.findings import FailureGroup, Interaction, Order, PairMap, Rankings
+from hint_adaptive.findings import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
 from hint_adaptive.plots.table import as_html
 from hint_adaptive.spec import Study
 from hint_adaptive.terminal import as_text
@@ -62,6 +62,11 @@ class Report:
     def failure_groups(self) -> list[FailureGroup]:
         """How many runs failed, why and where."""
         return failure_groups(self.evidence)
+
+    @cached_property
+    def gap_groups(self) -> list[GapGroup]:
+        """In how many of the other runs each output has no value, and where."""
+        return remarks.gap_groups(self.evidence)
 
     def output_name(self, output: str | None) -> str:
         """The output meant by an `output` argument."""
@@ -133,6 +138,8 @@ class Report:
             hidden_share=share,
             hidden=hidden if share < 0.5 else "Too little has been scouted to rule out a region of any size.",
             failure_groups=self.failure_groups,
+            gap_groups=self.gap_groups,
+            remarks=remarks.on_values(self.evidence, name),
             about=found.differences.output.about if found.differences.output else None,
         )
 

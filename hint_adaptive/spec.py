@@ -240,6 +240,13 @@ class Readout(Frozen):
         return self.name or (self.function.target.rpartition(":")[2] if self.function else str(self.kind))
 
 
+_Numbers = Annotated[
+    tuple[Annotated[Number, Field(allow_inf_nan=False)], ...],
+    Field(max_length=MAX_OUTPUTS),
+    BeforeValidator(lambda raw: (raw,) if isinstance(raw := _plain(raw), int | float) else raw),
+]
+
+
 class Study(Frozen):
     """Everything about a study but its simulator."""
 
@@ -261,6 +268,10 @@ class Study(Frozen):
     stop_when_settled: bool = False
     readouts: tuple[Readout, ...] = Field(default=(), max_length=MAX_OUTPUTS)
     prior: Literal["add", "multiply"] = "add"
+    missing: Annotated[
+        _Numbers | Annotated[dict[_Name, _Numbers], Field(max_length=MAX_OUTPUTS)],
+        allowing("a finite number, a list of them, or a table of those by output"),
+    ] = Field(default=(), description="Values that stand for no value, in every output or by output.")
 
     @field_validator("readouts", mode="wrap")
     @classmethod

@@ -7,6 +7,7 @@ LEGEND = (
     "of the mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the "
     "sum of the two effects; antagonism: less; mixed: each in places."
 )
+_LISTED = 8
 
 
 def seen(document: Rankings) -> list[Interaction]:
@@ -19,6 +20,10 @@ def number(value: float) -> str:
     rounded = float(f"{value:.3g}")
     text = f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e6 else f"{rounded:g}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count != 1)}"
 
 
 def interval(low: float, high: float | None) -> str:
@@ -61,10 +66,33 @@ def left_out(document: Rankings, shown: int) -> list[str]:
 def elsewhere(document: Rankings) -> str:
     """One line on an output other than the one shown."""
     pairs = [pair_name(entry) for entry in document.interactions if entry.verdict == "confirmed"]
-    if not pairs:
-        return f"Output {document.output}: no pair is confirmed."
     more = f" and {len(pairs) - 3} more" if len(pairs) > 3 else ""
-    return f"Output {document.output}: confirmed {', '.join(pairs[:3])}{more}. {document.about or ''}".strip()
+    found = (
+        f"confirmed {', '.join(pairs[:3])}{more}. {document.about or ''}"
+        if pairs
+        else "no pair is confirmed."
+    )
+    return " ".join([f"Output {document.output}: {found}".strip(), *_on_values(document)])
+
+
+def _on_values(document: Rankings) -> list[str]:
+    gaps = [
+        f"{document.output} has no value in {runs(group.count)} that did not fail ({group.where})."
+        for group in document.gap_groups
+        if document.output in group.outputs
+    ]
+    return gaps + document.remarks
+
+
+def _other_gaps(document: Rankings) -> list[str]:
+    counts = [
+        f"{name} in {runs(group.count)}"
+        for group in document.gap_groups
+        for name in group.outputs
+        if name != document.output
+    ]
+    more = f", and {len(counts) - _LISTED} more" * (len(counts) > _LISTED)
+    return [f"Other outputs with gaps: {', '.join(counts[:_LISTED])}{more}."] * bool(counts)
 
 
 def notes(document: Rankings) -> list[str]:
@@ -75,5 +103,7 @@ def notes(document: Rankings) -> list[str]:
         f"Step {document.step:g} of each range: {document.step_reason}.",
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
+        *_on_values(document),
+        *_other_gaps(document),
         settled * bool(seen(document)) + document.hidden,
     ]

@@ -45,12 +45,25 @@ def _one_per_core(evidence: Evidence, rows: Ints) -> Ints:
 
 
 def _group(evidence: Evidence, failures: list[Failure]) -> FailureGroup:
-    space = evidence.space
-    rows = np.array([failure.run for failure in failures]) // evidence.study.copies
-    others = ~evidence.pending
+    runs = np.array([failure.run for failure in failures])
+    bounds, where = locate(evidence, runs, evidence.finished)
+    return FailureGroup(
+        kind=failures[0].kind,
+        count=len(failures),
+        message=failures[0].message,
+        point=evidence.space.point(evidence.points(runs[:1] // evidence.study.copies)[0]),
+        bounds=bounds,
+        where=where,
+    )
+
+
+def locate(evidence: Evidence, runs: Ints, among: Bools) -> tuple[Bounds, str]:
+    """What sets some runs apart from the others of `among`: as bounds, and in words."""
+    space, rows = evidence.space, runs // evidence.study.copies
+    others = np.asarray(among.reshape(-1, evidence.study.copies).all(axis=1))
     others[rows] = False
-    failed, working = (evidence.points(_one_per_core(evidence, r)) for r in (rows, np.flatnonzero(others)))
-    points, hit = np.vstack([failed, working]), np.arange(len(failed) + len(working)) < len(failed)
+    found, rest = (evidence.points(_one_per_core(evidence, r)) for r in (rows, np.flatnonzero(others)))
+    points, hit = np.vstack([found, rest]), np.arange(len(found) + len(rest)) < len(found)
     every = evidence.points(rows[:: 1 + len(rows) // 100_000])
     bounds = {
         name: space.bounds(k, every[:, k].min(), every[:, k].max())
@@ -58,14 +71,7 @@ def _group(evidence: Evidence, failures: list[Failure]) -> FailureGroup:
         for k in [space.index(name)]
     }
     where = _comparison(space, points, hit) or in_words(bounds)
-    return FailureGroup(
-        kind=failures[0].kind,
-        count=len(failures),
-        message=failures[0].message,
-        point=space.point(every[0]),
-        bounds=bounds,
-        where=where or ("too few to place" if len(failed) < 8 else "in no one part of the box"),
-    )
+    return bounds, where or ("too few to place" if len(found) < 8 else "in no one part of the box")
 
 
 def _comparison(space: Space, points: Floats, hit: Bools) -> str | None:

@@ -36,6 +36,7 @@ def command(study_file: Path, workers: int | None) -> None:
         ("Time per run", [f"{_duration(per_run)}, over {report.evaluations} runs"]),
         ("Noise", _noise(report)),
         ("Failures", _failures(report)),
+        ("Gaps", [f"{', '.join(g.outputs)}: {g.count} runs ({g.where})" for g in report.gap_groups]),
     ]
     if budget:
         workforce = f"{width} worker{'s' if width > 1 else ''}"

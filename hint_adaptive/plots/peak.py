@@ -55,7 +55,10 @@ def figure(report: "Report", first: str, second: str, output: str | None) -> Fig
         upper, lower = drawing.subfigures(2, 1, squeeze=False)[:, 0]
         bars = upper.add_subplot()
         plots = lower.add_subplot(121), lower.add_subplot(122)
-        _draw_traces(*plots, report.evidence, trace, traces)
+        if shape := report.evidence.trace.grids[trace].shape:
+            _draw_fields(*plots, trace, traces.reshape(-1, *shape))
+        else:
+            _draw_traces(*plots, report.evidence, trace, traces)
         if window := report.evidence.outputs[name].window:
             for plot in plots:
                 plot.axvspan(*window, color=FAINT, linewidth=2, zorder=0)
@@ -100,6 +103,21 @@ def _traces(evidence: Evidence, name: str, peak: Peak) -> Floats | None:
     with np.errstate(divide="ignore", invalid="ignore"):
         predicted = one * other / start if evidence.study.prior == "multiply" else one + other - start
     return np.array([start, one, other, predicted, both])
+
+
+def _draw_fields(whole: Axes, gap: Axes, name: str, fields: Floats) -> None:
+    """Of a field with more than two axes, the plane through its largest departure."""
+    departure = np.nan_to_num(fields[4] - fields[3], posinf=0, neginf=0)
+    plane = np.unravel_index(np.abs(departure).argmax(), departure.shape)[:-2]
+    reach = float(np.abs(departure).max()) or 1.0
+    images = (
+        whole.imshow(fields[4][plane], aspect="auto"),
+        gap.imshow(departure[plane], aspect="auto", cmap="PuOr", vmin=-reach, vmax=reach),
+    )
+    title = short(name) + "".join(f"[{index}]" for index in plane)
+    for plot, image, text in zip((whole, gap), images, (title, "Both, less the prediction"), strict=True):
+        plot.figure.colorbar(image, ax=plot)
+        plot.set(title=text, xlabel="column", ylabel="row")
 
 
 def _draw_traces(whole: Axes, gap: Axes, evidence: Evidence, name: str, traces: Floats) -> None:

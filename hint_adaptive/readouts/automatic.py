@@ -1,6 +1,7 @@
-"""Where in a trace to look: its informative time points, and the parts that vary together."""
+"""Where in a trace or a field to look: its informative samples, and the parts that vary together."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,28 @@ _FLAT = 0.98
 """A part whose cosine with a constant is higher only repeats the mean."""
 
 
-def fitted_columns(samples: int) -> Ints:
-    return np.linspace(0, samples - 1, min(samples, _COLUMNS)).round().astype(int)
+def fitted_columns(grid: Grid) -> Ints:
+    """Samples that are evenly spread along every axis."""
+    shape = grid.shape or (len(grid.times),)
+    return np.asarray(np.ravel_multi_index(np.ix_(*_fitted_axes(shape)), shape)).ravel()
+
+
+def _fitted_axes(shape: tuple[int, ...]) -> list[Ints]:
+    counts, room = {}, float(_COLUMNS)
+    for done, axis in enumerate(np.argsort(shape).tolist()):
+        counts[axis] = min(shape[axis], round(room ** (1 / (len(shape) - done))))
+        room /= counts[axis]
+    return [np.linspace(0, size - 1, counts[axis]).round().astype(int) for axis, size in enumerate(shape)]
+
+
+def _spread(grid: Grid, fitted: Floats) -> Floats:
+    """From the fitted columns to every sample, linearly along each axis."""
+    shape = grid.shape or (len(grid.times),)
+    axes = _fitted_axes(shape)
+    values = fitted.reshape([len(known) for known in axes])
+    for axis, known in enumerate(axes):
+        values = np.apply_along_axis(partial(np.interp, np.arange(shape[axis]), known), axis, values)
+    return values.ravel()
 
 
 def fit(name: str, grid: Grid, traces: Floats, seed: int, brief: bool) -> Note:
@@ -29,7 +50,7 @@ def fit(name: str, grid: Grid, traces: Floats, seed: int, brief: bool) -> Note:
     samples, cores = len(grid.times), len(traces)
     traces = traces[np.isfinite(traces).any(axis=1)]
     usable = np.isfinite(traces).sum(axis=0) >= 0.9 * len(traces)
-    columns, traces = fitted_columns(samples)[usable], traces[:, usable]
+    columns, traces = fitted_columns(grid)[usable], traces[:, usable]
     traces = traces[np.isfinite(traces).all(axis=1)]
     found: dict[str, tuple[str, float, float, Floats]] = {}
     if min(traces.shape) > 1:
@@ -41,20 +62,24 @@ def fit(name: str, grid: Grid, traces: Floats, seed: int, brief: bool) -> Note:
                 else UoINMF(max_rank=_RANK, n_resamples=8, random_state=seed).fit(traces).components_
             )
         for column in columns[points]:
-            if column < samples - 1:
-                time = grid.times[column]
-                label = f"at_{time:.4g}" if grid.timed else f"at_{column}"
-                found[label] = f"{name} at {_when(grid, column)}.", time, time, np.arange(samples) == column
+            if grid.shape or column < samples - 1:  # A trace's last sample is its final value.
+                time, only = grid.times[column], np.arange(samples) == column
+                found[f"at_{_label(grid, column)}"] = f"{name} at {_place(grid, column)}.", time, time, only
         shaped = [part for part in parts if part.sum() < _FLAT * np.sqrt(len(part))]
         for number, part in enumerate(shaped, 1):
             spread = np.zeros(len(usable))
             spread[usable] = part
-            weights = np.interp(np.arange(samples), fitted_columns(samples), spread)
+            weights = _spread(grid, spread)
             weights /= weights.sum()
             start, stop = grid.times[np.searchsorted(np.cumsum(weights), [0.1, 0.9])]
+            span = (
+                _extent(weights.reshape(grid.shape))
+                if grid.shape
+                else f"from {_time(grid, start)} to {_time(grid, stop)}"
+            )
             about = (
-                f"A weighted mean of {name}, heaviest at {_when(grid, int(weights.argmax()))}, "
-                f"with 80% of its weight from {start:g} to {stop:g}."
+                f"A weighted mean of {name}, heaviest at {_place(grid, int(weights.argmax()))}, "
+                f"with 80% of its weight {span}."
             )
             found[f"part_{number}"] = about, start, stop, weights
     facts = {
@@ -67,7 +92,29 @@ def fit(name: str, grid: Grid, traces: Floats, seed: int, brief: bool) -> Note:
     return Note(facts, {"times": grid.times, "weights": rows})
 
 
-def _when(grid: Grid, sample: int) -> str:
+def _time(grid: Grid, time: float, digits: int = 6) -> str:
+    """With more digits for a clock that starts far from zero."""
+    digits += max(0, int(np.log10(max(abs(grid.times[0]) / np.ptp(grid.times), 1))))
+    return f"{time:.{digits}g}"
+
+
+def _label(grid: Grid, sample: int) -> str:
+    if grid.shape:
+        return "_".join(map(str, np.unravel_index(sample, grid.shape)))
+    return _time(grid, grid.times[sample], 4) if grid.timed else str(sample)
+
+
+def _place(grid: Grid, sample: int) -> str:
+    if grid.shape:
+        return f"cell [{_label(grid, sample).replace('_', ', ')}] of {' × '.join(map(str, grid.shape))}"
     time, (start, end) = grid.times[sample], grid.times[[0, -1]]
     unit = "time" if grid.timed else "sample"
-    return f"{unit} {time:g} ({(time - start) / (end - start):.0%} through the run)"
+    return f"{unit} {_time(grid, time)} ({(time - start) / (end - start):.0%} through the run)"
+
+
+def _extent(weights: Floats) -> str:
+    along = (
+        np.moveaxis(weights, axis, 0).reshape(size, -1).sum(axis=1) for axis, size in enumerate(weights.shape)
+    )
+    spans = ("{} to {}".format(*np.searchsorted(np.cumsum(each), [0.1, 0.9])) for each in along)
+    return f"along each axis in [{', '.join(spans)}]"

@@ -15,7 +15,7 @@ Reader = Callable[[Floats, Floats], float]
 
 ABOUT = {
     "final": "The final value of {trace}.",
-    "mean": "The mean of {trace} over the whole run.",
+    "mean": "The mean of {trace} over the whole {extent}.",
     "integral": "The integral of {trace} over the whole run.",
     "max": "The highest value of {trace}.",
     "min": "The lowest value of {trace}.",
@@ -26,6 +26,8 @@ ABOUT = {
     None: "The function {function} of {trace}.",
 }
 LINEAR = ("final", "mean", "integral")
+OF_FIELDS = ("mean", "max", "min", None)
+"""The others need time."""
 
 
 def spike_times(trace: Floats, times: Floats, threshold: float) -> Floats:

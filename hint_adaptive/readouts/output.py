@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.readouts.named import OF_FIELDS
 from hint_adaptive.records import Floats
 from hint_adaptive.spec import Readout
 
@@ -26,17 +27,22 @@ class Output:
     """The values before a prior changed them. A linear readout has none, as its trace takes the prior."""
     fault: str | None = None
     """Why a user's function has given no value at all."""
+    field: bool = False
+    """Whether `trace` names a field, which has cells in place of times."""
 
 
 def check_readouts(readouts: Sequence[Readout], outputs: Mapping[str, Output]) -> None:
     """Refuses a readout that has no trace to read, or that fails on every one."""
-    traces = list(dict.fromkeys(output.trace for output in outputs.values() if output.trace))
+    is_field = {output.trace: output.field for output in outputs.values() if output.trace}
     for readout in readouts if outputs else ():
+        traces = [name for name, field in is_field.items() if not field or readout.kind in OF_FIELDS]
         if not any(readout.trace in (None, name) for name in traces):
             wanted = f"the trace {readout.trace!r}" if readout.trace else "a trace"
             raise SpecError(
                 f"the readout {readout.label!r} needs {wanted}; "
                 f"the simulator's traces are {', '.join(traces) or 'none'}"
+                + ", and a field has no time"
+                * (len(traces) < len(is_field))
             )
     for name, output in outputs.items():
         if output.fault:

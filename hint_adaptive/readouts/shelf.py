@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -41,6 +42,10 @@ class Shelf:
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        with self._lock:
+            return iter(list(self._places))
 
     def add(self, name: str, runs: Ints, traces: Floats) -> None:
         sizes, height = lengths(traces), max(1, _BLOCK_SAMPLES // traces.shape[1])

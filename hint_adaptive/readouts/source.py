@@ -36,8 +36,10 @@ class Source:
         pool: list[Floats] = [np.zeros(0)]
         for lot in chunks(shelf, name, runs):
             for bundle in bundles(shelf, name, lot):
-                grid = max(grid, bundle.grid, key=lambda g: (g.timed, np.ptp(g.times), len(g.times)))
-                pool.append(bundle.values[:, fitted_columns(bundle.values.shape[1])].ravel())
+                grid = max(
+                    grid, bundle.grid, key=lambda g: (bool(g.shape), g.timed, np.ptp(g.times), len(g.times))
+                )
+                pool.append(bundle.values[:, fitted_columns(bundle.grid)].ravel())
         samples = np.concatenate(pool)
         samples = np.unique(samples[np.isfinite(samples)])
         size = float(np.median(np.abs(samples))) if len(samples) else 0.0
@@ -104,9 +106,13 @@ class Lot:
     def apply(self, reader: Reader, faults: list[str]) -> Measured:
         """A run in which `reader` raises is a gap, and the first cause is added to `faults`."""
 
-        def attempt(trace: Floats, times: Floats) -> float:
+        def attempt(trace: Floats, grid: Grid) -> float:
             try:
-                return value if np.isfinite(value := reader(trace, times)) else np.nan
+                return (
+                    value
+                    if np.isfinite(value := reader(trace.reshape(grid.shape or -1), grid.times))
+                    else np.nan
+                )
             except Exception as error:
                 faults[:] = faults or [f"{type(error).__name__}: {error!s:.300}"]
                 return np.nan
@@ -115,11 +121,11 @@ class Lot:
         # Whole numbers are left alone, since a function may well test them for equality.
         coarse = self.rounding.lattice < 1 and self.rounding != Rounding(origin=self.rounding.origin)
         for bundle, errors in self._each():
-            times = bundle.grid.times
+            grid = bundle.grid
             # Nothing bounds a function's error, so it is measured: every sample moves by its own.
-            nudges = [1, *np.random.default_rng(0).choice([-1, 1], (2, len(times)))] if coarse else []
+            nudges = [1, *np.random.default_rng(0).choice([-1, 1], (2, len(grid.times)))] if coarse else []
             for row, trace, error in zip(bundle.rows, bundle.values, errors, strict=True):
-                result.values[row] = value = attempt(trace, times)
-                moved = [attempt(trace + nudge * error * (trace != 0), times) - value for nudge in nudges]
+                result.values[row] = value = attempt(trace, grid)
+                moved = [attempt(trace + nudge * error * (trace != 0), grid) - value for nudge in nudges]
                 result.error[row] = np.nansum(np.abs(moved)) if moved else 0
         return result

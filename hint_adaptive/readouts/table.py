@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hint_adaptive.errors import SpecError
+from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.growing import Growing
 from hint_adaptive.readouts import automatic, named
+from hint_adaptive.readouts.missing import check_missing, without_missing
+from hint_adaptive.readouts.names import COMPANIONS, SHAPE, names_clock
 from hint_adaptive.readouts.output import Output, check_readouts
 from hint_adaptive.readouts.priors import Measured, departure, explain_prior
 from hint_adaptive.readouts.rounding import Rounding
 from hint_adaptive.readouts.shelf import Shelf
-from hint_adaptive.readouts.timebase import CLOCKS, Grid, bundles, is_clock
+from hint_adaptive.readouts.timebase import Grid, bundles, is_clock
 from hint_adaptive.readouts.trace import AUTOMATIC, Trace, column, fill, first
 from hint_adaptive.records import Bools, Floats, Ints, Note, Results
-from hint_adaptive.spec import REFERENCE, Study
+from hint_adaptive.spec import MAX_OUTPUTS, REFERENCE, Study
 
 _PATIENCE = 16
 """Successful runs after which a name that none of them returned is taken for a mistake."""
@@ -49,6 +51,7 @@ class OutputTable:
         self._traces: dict[str, Trace] = {}
         self._journalled: dict[tuple[str, str, int], Growing] = defaultdict(column)
         """What users' functions gave, so that a store shows it without running them."""
+        self._shapes: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         self._successes = 0
         self._checked = False
         self._runs = 0
@@ -60,9 +63,12 @@ class OutputTable:
                 self._successes += len(record.runs) - len(record.failures)
                 self._runs = max(self._runs, int(record.runs.max(initial=-1)) + 1)
                 for position, (name, values) in enumerate(record.outputs.items()):
+                    if name.endswith(COMPANIONS):
+                        self._describe(name, record.runs, values)
+                        continue
                     place = int(record.runs.min()), position
                     self._order[name] = min(self._order.get(name, place), place)
-                    self._file(name, record.runs, values)
+                    self._file(name, record.runs, without_missing(self._study, name, values))
             elif "automatic" in record.facts:
                 self._traces[record.facts["trace"]].adopt(record)
             else:
@@ -72,6 +78,12 @@ class OutputTable:
                     record.arrays["runs"].astype(int),
                     measured,
                 )
+
+    def _describe(self, name: str, runs: Ints, values: Floats) -> None:
+        self._shelf.add(name, runs, values)
+        if name.endswith(SHAPE):
+            shapes = {tuple(map(int, row[row > 0])) for row in np.unique(np.nan_to_num(values), axis=0)}
+            self._shapes[name.removesuffix(SHAPE).removeprefix(REFERENCE)] |= shapes - {()}
 
     def _file(self, name: str, runs: Ints, values: Floats) -> None:
         if values.ndim == 1 and name not in self._shelf:
@@ -99,16 +111,33 @@ class OutputTable:
             for name in sorted(self._order, key=self._order.__getitem__)
             if not name.startswith(REFERENCE)
         ]
-        for clock in CLOCKS:
+        for clock in list(filter(names_clock, names)):
             if clock in self._traces and len(self._traces) > 1:
                 timed = np.flatnonzero(self._shelf.sizes(clock, np.arange(self._runs)))[:1]
                 if any(map(is_clock, self._shelf.read(clock, timed))):
                     names.remove(clock)
         return names
 
+    def _check_steady(self) -> None:
+        """Refuses outputs that cannot be compared from one run to the next."""
+        names = [name for name in self._order if not name.startswith(REFERENCE)]
+        if len(names) > MAX_OUTPUTS:
+            raise SimulatorError(
+                f"the model has returned {len(names)} different output names, such as {names[-2]!r} and "
+                f"{names[-1]!r}; the most is {MAX_OUTPUTS}. Return the same names from every run"
+            )
+        for name, shapes in self._shapes.items():
+            if len(shapes) > 1:
+                raise SimulatorError(
+                    f"the field {name!r} has had the shapes {min(shapes)} and {max(shapes)}; return it on "
+                    "one grid in every run, or return its rows as traces beside their times"
+                )
+
     def _check(self) -> None:
         """Refuses a readout or a reference model that has had nothing to work on."""
-        check_readouts(self._study.readouts, self.outputs(self._runs))
+        outputs = self.outputs(self._runs)
+        check_readouts(self._study.readouts, outputs)
+        check_missing(self._study, outputs)
         names = self._ranked()
         expected = [name.removeprefix(REFERENCE) for name in self._order if name.startswith(REFERENCE)]
         if expected and not set(expected) & set(names):
@@ -127,6 +156,7 @@ class OutputTable:
     def freeze(self, uniform_runs: Ints, cores: Ints, final: bool) -> list[Note]:
         """What is ready to be fitted on these finished uniform runs; `final` when no more will come."""
         with self._lock:
+            self._check_steady()
             traces = [self._traces[name] for name in self._ranked() if name in self._traces]
             notes = [note for trace in traces for note in self._function_values(trace)]
             if not self._checked and (final or self._successes >= _PATIENCE):
@@ -208,13 +238,12 @@ class OutputTable:
                 error += rounding.gaps(values[:, None], multiply)[:, 0] / 2
         ranked = departure(sources[0], sources[1] if referenced else None, multiply)
         about = f"{about} {explain_prior(name, multiply, referenced)}".strip()
-        about += _lost(ranked, np.isfinite(sources[0].values) & known)
         return Output(*ranked, about, trace, raw=sources[0].values if multiply or referenced else None)
 
     def _read(self, trace: Trace, known: Bools) -> Iterator[tuple[str, Output]]:
         trace.update(np.flatnonzero(known))
         runs, sources = len(known), range(len(trace.sources))
-        present = known & (self._shelf.sizes(trace.name, np.arange(runs)) > 0)
+        field, stretching = bool(trace.sources[0].grid.shape), trace.stretching(known)
         prior = explain_prior(trace.name, trace.multiply, len(sources) > 1)
         end, left_out = float(trace.sources[0].grid.times[-1]), int((~trace.usable).sum())
         skipped = f" It skips {left_out} of {len(trace.usable)} samples, which are often gaps." * bool(
@@ -225,23 +254,29 @@ class OutputTable:
             measured = first(trace.columns[label, AUTOMATIC if automatic else 0], runs)
             return Output(
                 *measured,
-                f"{about} {prior}".strip() + _lost(measured, present),
+                f"{about} {prior}".strip(),
                 trace.name,
                 automatic,
-                window,
+                None if field else window,
+                field=field,
             )
 
         for label, readout in trace.readouts.items():
+            if field and readout.kind not in named.OF_FIELDS:
+                continue
             name = f"{trace.name}.{label}"
             function = readout.function and readout.function.target
             about = named.ABOUT[readout.kind].format(
-                trace=trace.name, threshold=readout.threshold, function=function
+                trace=trace.name,
+                threshold=readout.threshold,
+                function=function,
+                extent="field" if field else "run",
             )
             if readout.kind in named.LINEAR:
                 if readout.kind == "final":
                     yield name, linear(label, about, (end, end), False)
                 else:
-                    yield name, linear(label, about + skipped, None, False)
+                    yield name, linear(label, about + skipped + stretching, None, False)
                 continue
             if trace.readers[label]:
                 tables = [trace.columns[label, source] for source in sources]
@@ -253,9 +288,9 @@ class OutputTable:
             measured = [first(table, runs) for table in tables]
             faults = trace.faults[label] if np.isnan(measured[0].values).all() else []
             output = self._against_prior(name, measured, known, about, trace.name)
-            yield name, replace(output, fault=next(iter(faults), None))
+            yield name, replace(output, fault=next(iter(faults), None), field=field)
         for label, (about, start, stop) in trace.frozen.facts["automatic"].items() if trace.frozen else ():
-            yield f"{trace.name}.{label}", linear(label, about, (start, stop), True)
+            yield f"{trace.name}.{label}", linear(label, about + stretching, (start, stop), True)
 
     @property
     def trace(self) -> Recordings:
@@ -263,8 +298,3 @@ class OutputTable:
             return Recordings(
                 self._shelf, {n: t.sources[0].grid for n, t in self._traces.items() if t.sources}
             )
-
-
-def _lost(ranked: Measured, given: Bools) -> str:
-    lost = np.isnan(ranked.values[given]).sum()
-    return f" It has no value in {lost} of {given.sum()} runs." if lost else ""

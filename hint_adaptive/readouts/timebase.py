@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hint_adaptive.readouts.names import SHAPE, TIMES, names_clock
 from hint_adaptive.readouts.priors import Measured
 from hint_adaptive.readouts.shelf import Shelf
 from hint_adaptive.records import Floats, Ints
 from hint_adaptive.spec import REFERENCE
 
-CLOCKS = ("time", "t")
-"""A rising trace with one of these names gives the times of every trace that is as long."""
 _CHUNK_SAMPLES = 2**19
 
 
@@ -20,6 +19,8 @@ class Grid(NamedTuple):
     times: Floats
     timed: bool
     """Otherwise the times only count the samples."""
+    shape: tuple[int, ...] = ()
+    """A field's; its samples are its cells, row by row."""
 
     def stretched(self, span: "Grid") -> Floats:
         """These times, scaled to start and end with `span`."""
@@ -39,6 +40,8 @@ class Bundle:
 
     def on(self, base: Grid, error: Floats, stretch: bool = False) -> Measured:
         """The values at the times of `base`. Without clocks, first and last samples are matched."""
+        if base.shape != self.grid.shape:
+            return Measured(*np.full((2, len(self.rows), len(base.times)), np.nan))
         times = base.times if base.timed and self.grid.timed and not stretch else base.stretched(self.grid)
         if np.array_equal(times, self.grid.times):
             return Measured(self.values, error)
@@ -59,16 +62,26 @@ def chunks(shelf: Shelf, name: str, runs: Ints) -> list[Ints]:
 def bundles(shelf: Shelf, name: str, runs: Ints) -> Iterator[Bundle]:
     traces = shelf.read(name, runs)
     owners = (REFERENCE, "") if name.startswith(REFERENCE) else ("",)
-    names = [owner + clock for owner in owners for clock in CLOCKS]
-    clocks = [shelf.read(clock, runs) for clock in names if clock in shelf and clock != name]
-    groups: dict[tuple[int | bytes, ...], list[int]] = {}
+    shared = [
+        n for owner in owners for n in sorted(shelf) if n.startswith(owner) and names_clock(n[len(owner) :])
+    ]
+    clocks = [
+        shelf.read(clock, runs) for clock in (name + TIMES, *shared) if clock in shelf and clock != name
+    ]
+    shapes = shelf.read(name + SHAPE, runs)
+    groups: dict[tuple[object, ...], list[int]] = {}
     for row, trace in enumerate(traces):
         if len(trace):
-            groups.setdefault((len(trace), *(clock[row].tobytes() for clock in clocks)), []).append(row)
+            key = len(trace), shapes[row].tobytes(), *(clock[row].tobytes() for clock in clocks)
+            groups.setdefault(key, []).append(row)
     for rows in groups.values():
-        size = len(traces[rows[0]])
+        size, shape = len(traces[rows[0]]), tuple(map(int, shapes[rows[0]]))
         own = [times for clock in clocks if len(times := clock[rows[0]]) == size and is_clock(times)]
-        grid = Grid(own[0].copy() if own else np.arange(size, dtype=float), bool(own))
+        grid = (
+            Grid(own[0].copy(), True)
+            if own and not shape
+            else Grid(np.arange(size, dtype=float), False, shape)
+        )
         yield Bundle(np.array(rows), grid, np.array([traces[row] for row in rows]))
 
 

@@ -11,7 +11,7 @@ from hint_adaptive.readouts.priors import Measured, departure
 from hint_adaptive.readouts.shelf import Shelf
 from hint_adaptive.readouts.source import Lot, Source
 from hint_adaptive.readouts.timebase import Grid, chunks
-from hint_adaptive.records import Floats, Ints, Note
+from hint_adaptive.records import Bools, Floats, Ints, Note
 from hint_adaptive.spec import REFERENCE, Readout, Study
 
 AUTOMATIC = -1
@@ -63,6 +63,8 @@ class Trace:
         self._surveyed: tuple[bytes, bool] | None = None
         self._done = Growing(np.empty((0, 2), bool))
         """By run: whether its named readouts are computed, and its automatic ones."""
+        self._clockless = Growing(np.empty(0, np.int32))
+        """By run: the length of a trace that has no clock, or 0."""
         self.usable = np.zeros(0, bool)
         """The samples that enter the mean and the integral."""
 
@@ -85,8 +87,13 @@ class Trace:
             lots = self._read(self.sources, lot)
             if not self._done.array[lot, 0].all():
                 self._named(lot, lots)
+                self._clockless.pad(int(lot.max()) + 1, 0)
+                for rows, own in ((bundle.rows, bundle.grid) for bundle in lots[0].bundles):
+                    self._clockless.array[lot[rows]] = 0 if own.timed or own.shape else len(own.times)
             if self.frozen and self.frozen.facts["automatic"]:
-                grid = Grid(self.frozen.arrays["times"], self.frozen.facts["timed"])
+                grid = Grid(
+                    self.frozen.arrays["times"], self.frozen.facts["timed"], self.sources[0].grid.shape
+                )
                 samples = self._departure([each.on(grid) for each in lots])
                 for label, weights in zip(
                     self.frozen.facts["automatic"], self.frozen.arrays["weights"], strict=True
@@ -94,11 +101,24 @@ class Trace:
                     fill(self.columns[label, AUTOMATIC], lot, _weigh(samples, weights))
             self._done.array[lot] = True
 
+    def stretching(self, known: Bools) -> str:
+        """Says so if some of these runs had to be stretched for want of a clock."""
+        self._clockless.pad(len(known), 0)
+        sizes, grid = self._clockless.array[: len(known)][known], self.sources[0].grid
+        sizes = sizes[sizes > 1]
+        if not len(sizes) or (not grid.timed and sizes.min() == sizes.max()):
+            return ""
+        return (
+            f" {self.name} has {sizes.min()} to {sizes.max()} samples and no clock in {len(sizes)} runs, so each is "
+            "stretched to one length. Unless all span the same time in even steps, that can invent "
+            'interactions: return their times as "time".'
+        )
+
     def fit(self, runs: Ints, brief: bool) -> Note:
         """Automatic readouts from these runs alone."""
         sources = self._sources(runs)
         grid = sources[0].grid
-        columns = automatic.fitted_columns(len(grid.times))
+        columns = automatic.fitted_columns(grid)
         traces = [
             self._departure([each.on(grid) for each in self._read(sources, lot)]).values[:, columns]
             for lot in chunks(self.shelf, self.name, runs)

@@ -102,7 +102,7 @@ def _run(simulator: Simulator, point: Mapping[str, Any]) -> dict[str, Any]:
     for name, entry in value.items() if isinstance(value, Mapping) else [("y", value)]:
         array = np.array(math.nan if entry is None else entry, dtype=float)
         assert isinstance(name, str), f"{name!r} is not a name"
-        assert array.ndim <= simulator.vectorized + isinstance(value, Mapping), (
+        assert isinstance(value, Mapping) or array.ndim <= simulator.vectorized, (
             f"{name} has shape {array.shape}"
         )
         outputs[name] = array

@@ -12,7 +12,8 @@ from hint_adaptive.records import FailureKind, Job, Results
 from hint_adaptive.simulators import Backend, PythonBackend, Simulator
 from hint_adaptive.simulators.digest import is_installed
 from hint_adaptive.spec import REFERENCE
-from hint_adaptive.workers.outputs import Fault, Outcome, Outputs, WrongReturnError, finish, gather, named
+from hint_adaptive.workers.outputs import Fault, Outcome, finish, gather
+from hint_adaptive.workers.returns import Outputs, WrongReturnError, named
 
 MAX_MESSAGE = 4000
 Made = Outcome | Results
@@ -35,8 +36,9 @@ def _ends_study(error: BaseException) -> bool:
     return isinstance(error, SimulatorError) and getattr(error, "ends_study", False)
 
 
-def _fault(error: BaseException) -> Fault:
-    if _ends_study(error):
+def _fault(error: BaseException, first: bool) -> Fault:
+    """A wrong type from a study's `first` run is a mistake; later it may be the model's way to fail."""
+    if _ends_study(error) or (first and isinstance(error, WrongReturnError)):
         raise error
     if isinstance(error, WrongReturnError):
         return Fault("no_value", cause(error))
@@ -77,6 +79,8 @@ class Evaluator:
             self._run(job, report, seconds, singly)
         except SimulatorError as error:
             self._fatal = error  # The next call raises it, once the runs before it are safe.
+            if len(job) == 1:
+                raise
 
     def _run(self, job: Job, report: Callable[[Made], None], seconds: float, singly: bool) -> None:
         deadline = perf_counter() + seconds
@@ -93,7 +97,7 @@ class Evaluator:
             return
         names, simulate = list(job.inputs), self._simulator.run
         rows = zip(*(column.tolist() for column in job.inputs.values()), strict=True)
-        for row, seed in zip(rows, job.seeds.tolist(), strict=True):
+        for run, row, seed in zip(job.runs.tolist(), rows, job.seeds.tolist(), strict=True):
             try:
                 outcome = simulate(dict(zip(names, row)), seed)  # noqa: B905
                 if self._reference:
@@ -103,7 +107,7 @@ class Evaluator:
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                outcome = _fault(error)
+                outcome = _fault(error, run == 0)
             report(outcome)
             if perf_counter() > deadline:
                 return
@@ -123,7 +127,7 @@ class Evaluator:
         except BaseException as error:
             if len(job) > 1 and not isinstance(error, WrongReturnError) and not _ends_study(error):
                 return None
-            return gather(job.runs, [_fault(error)] * len(job), perf_counter() - start)
+            return gather(job.runs, [_fault(error, 0 in job.runs)] * len(job), perf_counter() - start)
         return finish(job.runs, outputs, perf_counter() - start)
 
     def _expected(self, point: Mapping[str, Any], seed: Any, runs: int | None) -> Outputs:
@@ -132,7 +136,8 @@ class Evaluator:
         try:
             outputs = named(self._reference.run(point, seed), runs)
         except Exception as error:
-            raise SimulatorError(f"the reference model failed: {cause(error)}") from error
+            kind = WrongReturnError if isinstance(error, WrongReturnError) else SimulatorError
+            raise kind(f"the reference model failed: {cause(error)}") from error
         return {REFERENCE + name: value for name, value in outputs.items()}
 
 

@@ -1,16 +1,14 @@
-"""Turns whatever a model returns into arrays of outputs, gaps and failures."""
+"""Gathers what runs gave into arrays of outputs, gaps and failures."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hint_adaptive.errors import SimulatorError
+from hint_adaptive.readouts.names import COMPANIONS
 from hint_adaptive.records import Failure, FailureKind, Floats, Ints, Results
-from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, REFERENCE
-
-MAX_SAMPLES = 10_000_000
-_ALLOWED = 'a number, or a dict of names to numbers or 1-D arrays, as in {"peak": 1.5, "V": trace}'
+from hint_adaptive.spec import REFERENCE
+from hint_adaptive.workers.returns import Outputs
 
 
 class Fault(NamedTuple):
@@ -19,61 +17,8 @@ class Fault(NamedTuple):
 
 
 _EMPTY = Fault("no_value", "the model gave no finite value")
-Outputs = dict[str, Any]
 Outcome = float | Outputs | Fault
 """What one run gave; a float is the output "y"."""
-
-
-class WrongReturnError(SimulatorError):
-    """A model returned something that is not outputs."""
-
-
-def named(value: Any, runs: int | None = None) -> Outputs:
-    """Copies a return value into floats by name. `runs` is the length of a vectorized call."""
-    if not isinstance(value, Mapping):
-        array = _floats(value, "the model returned", runs)
-        if array.size != (runs or 1):
-            raise WrongReturnError(
-                f"the model returned a {type(value).__name__} of shape {array.shape}; return {_ALLOWED}"
-            )
-        # A model with named outputs may return a bare None or NaN when it fails, and that is no "y".
-        return {"y": array.reshape(() if runs is None else runs)} if np.isfinite(array).any() else {}
-    if len(value) > MAX_OUTPUTS:
-        raise WrongReturnError(f"the model returned {len(value)} outputs; the most is {MAX_OUTPUTS}")
-    outputs = {}
-    for name, entry in value.items():
-        if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH or name.startswith(REFERENCE):
-            raise WrongReturnError(
-                f"the model named an output {name!r:.80}; a name is text of 1 to {MAX_NAME_LENGTH} "
-                f"characters that does not start with {REFERENCE!r}"
-            )
-        plain = runs is None and isinstance(entry, float)
-        outputs[str(name)] = entry if plain else _floats(entry, f"the output {name!r} is", runs)
-    return outputs
-
-
-def _floats(value: Any, subject: str, runs: int | None) -> Floats:
-    if value is None:
-        return np.full(() if runs is None else runs, np.nan)
-    try:
-        array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
-        if array.dtype.kind not in "biufO":
-            raise TypeError
-        array = array.astype(float)
-    except (TypeError, ValueError, OverflowError):
-        raise WrongReturnError(
-            f"{subject} {value!r:.80} ({type(value).__name__}); return {_ALLOWED}"
-        ) from None
-    if runs is None and array.ndim > 1:
-        raise WrongReturnError(f"{subject} an array of shape {array.shape}; return {_ALLOWED}")
-    if runs is not None and (array.shape[:1] != (runs,) or array.ndim > 2):
-        raise WrongReturnError(
-            f"{subject} an array of shape {array.shape} for {runs} runs; a vectorized model returns "
-            "an (n,) array, or a dict of names to (n,) or (n, samples) arrays"
-        )
-    if array.size > MAX_SAMPLES * (runs or 1):
-        raise WrongReturnError(f"{subject} longer than the limit of {MAX_SAMPLES:,} samples")
-    return np.asarray(array)
 
 
 def gather(runs: Ints, outcomes: Sequence[Outcome], seconds: float) -> Results:
@@ -121,7 +66,7 @@ def finish(
             column[~finite] = np.nan
         elif faults is None:
             column[:] = _marked(column)
-        if not name.startswith(REFERENCE):
+        if not name.startswith(REFERENCE) and not name.endswith(COMPANIONS):
             usable |= finite if column.ndim == 1 else finite.any(axis=1)
     failures = [
         Failure(int(runs[row]), *(faults or {}).get(row, _EMPTY)) for row in np.flatnonzero(~usable).tolist()

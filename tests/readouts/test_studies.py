@@ -89,7 +89,7 @@ def test_a_rounded_product_with_zeros_and_both_signs_shows_nothing():
 
     report = explore(model, POSITIVE, prior="multiply", readouts=["integral"])
     assert automatic(report) and not any(found(report, name) for name in report.outputs)
-    assert "no value in" in report.document().about and report.failures == 0
+    assert "y has no value in" in repr(report) and report.failures == 0
 
 
 @pytest.mark.parametrize("prior", ["add", "multiply"])

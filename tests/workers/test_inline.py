@@ -50,14 +50,18 @@ def test_traces_are_copied_and_padded(evaluate):
         ("1.5", "str"),
         (1j, "complex"),
         ((1, 2), "tuple of shape"),
-        ({"v": np.ones((2, 2))}, "shape (2, 2)"),
-        ({"v": {"w": 1}}, "dict"),
+        ({"v": {"w": "high"}}, "'v.w' is 'high'"),
+        ({"v": {"w": 1}, "v.w": 2}, "two outputs named 'v.w'"),
         ({1: 1}, "named an output 1"),
         ({f"v{k}": 1 for k in range(101)}, "101 outputs"),
     ],
 )
 def test_a_wrong_return_is_explained(evaluate, value, words):
-    assert words in evaluate(lambda a, b: value, 1).failures[0].message
+    calls = []
+    with pytest.raises(SimulatorError, match=words):
+        evaluate(lambda a, b: calls.append(a) or value)
+    assert calls == [0]
+    assert words in evaluate(lambda a, b: value if a else 1.0, 2).failures[1].message
 
 
 def test_arguments_are_plain_and_a_seed_goes_only_where_it_is_named(kit):
@@ -101,7 +105,8 @@ def test_a_vectorized_model_with_a_high_cost_per_call_gets_large_batches(evaluat
 
 
 def test_a_vectorized_model_must_return_one_value_for_each_run(evaluate):
-    assert "(n,) array" in evaluate(lambda a, b: a.sum(), vectorized=True).failures[39].message
+    with pytest.raises(SimulatorError, match=r"\(n,\) array"):
+        evaluate(lambda a, b: a.sum(), vectorized=True)
 
 
 def test_ctrl_c_keeps_the_runs_already_made(kit):
