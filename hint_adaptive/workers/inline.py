@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from pathlib import Path
 from time import perf_counter
 
 from hint_adaptive.records import Ints, Job, Results
@@ -19,7 +20,9 @@ class InlineRunner:
     width = 0
 
     def __init__(self, backend: Backend, study: Study) -> None:
-        with _prints.diverted():
+        self._folder: Path | None = None
+        """The working folder that the model chose, if it did."""
+        with self._inside():
             self._evaluator = Evaluator(backend, list(study.parameters))
         self._backlog = Backlog()
         self._finished: list[Results] = []
@@ -33,7 +36,7 @@ class InlineRunner:
             made: list[Made] = []
             start = perf_counter()
             try:
-                with _prints.diverted():
+                with self._inside():
                     self._evaluator.run(job, made.append, self._backlog.patience)
             finally:
                 # After Ctrl-C, the runs already made wait here for the next call.
@@ -47,8 +50,34 @@ class InlineRunner:
         return self._backlog.clear()
 
     def close(self) -> None:
-        with _prints.diverted():
+        with self._inside():
             self._evaluator.close()
+
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
+        """The model keeps its working folder and its prints to itself, as it would in a worker."""
+        ours = _working_folder()
+        try:
+            _move_to(self._folder)
+            with _prints.diverted():
+                yield
+        finally:
+            self._folder = None if (now := _working_folder()) == ours else now
+            if now != ours:
+                _move_to(ours)
+
+
+def _working_folder() -> Path | None:
+    try:
+        return Path.cwd()
+    except OSError:  # It has been removed.
+        return None
+
+
+def _move_to(folder: Path | None) -> None:
+    if folder:
+        with suppress(OSError):
+            os.chdir(folder)
 
 
 class _Prints:

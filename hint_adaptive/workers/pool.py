@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Self
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Job
 from hint_adaptive.simulators import Backend
 from hint_adaptive.spec import Study
 from hint_adaptive.workers.cores import MAX_WORKERS
@@ -16,6 +15,7 @@ from hint_adaptive.workers.recipe import Recipe
 from hint_adaptive.workers.seat import Seat
 from hint_adaptive.workers.share import Share
 from hint_adaptive.workers.site import Site
+from hint_adaptive.workers.turns import Turn, Turns
 
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""
@@ -40,6 +40,7 @@ class Pool:
         self._work = threading.Condition(self._lock)
         self._shares: list[Share] = []
         self._seats: list[Seat] = []
+        self._turns = Turns()
         self._probes: set[Host] = set()
         self._closed = False
         self._ended = threading.Event()
@@ -147,13 +148,13 @@ class Pool:
         wanted = sum(self._limit(share) if share.hungry else share.instances for share in self._shares)
         self._seats = [seat for seat in self._seats if not seat.retired or seat.thread.is_alive()]
         for _ in range(min(wanted, self._site.width) - sum(not seat.retired for seat in self._seats)):
-            self._seats.append(Seat(self._site, self._lock, self._assign))
+            self._seats.append(Seat(self._site, self._lock, self._turns, self._assign))
             self._seats[-1].thread.start()
 
     def _limit(self, share: Share) -> int:
         return max(1, min(share.most, self._site.room(share.needs)))
 
-    def _assign(self, seat: Seat) -> tuple[Share | None, Job | None]:
+    def _assign(self, seat: Seat) -> tuple[Share | None, Turn | None]:
         with self._lock:
             while True:
                 share = self._choose(seat)
@@ -162,8 +163,8 @@ class Pool:
                     share.instances += 1
                 if share is not seat.share or (share and not seat.loaded):
                     return share, None
-                if share and share.backlog:
-                    return share, share.take()
+                if share and share.backlog and self._turns.allow(share):
+                    return share, self._turns.take(share)
                 if not share and (self._closed or time.monotonic() > seat.last_ran + IDLE_SECONDS):
                     seat.retired = True
                     return None, None

@@ -6,24 +6,24 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Job, Results
+from hint_adaptive.records import Job
 from hint_adaptive.workers import warden
 from hint_adaptive.workers.outputs import Fault
+from hint_adaptive.workers.printed import Printed
 from hint_adaptive.workers.recipe import Recipe
-from hint_adaptive.workers.spool import Progress, Spool
+from hint_adaptive.workers.spool import Progress, Spool, spool_file
+from hint_adaptive.workers.warden import Answer
 
 _CLOSE_SECONDS = 5
-_LAST_WORDS = 600
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; "
-    f"from {warden.__name__} import main; main(int(sys.argv[1]), int(sys.argv[2]))"
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    f"from {warden.__name__} import main; main(*map(int, sys.argv[1].split()))"
 )
 
 
@@ -33,20 +33,26 @@ class Sandbox:
     def __init__(self, spool: Path | None = None) -> None:
         """With a path for the spool, `salvage` can read it after our death, and the model's prints are kept
         only to explain a crash. Without one, they go to standard error."""
-        self._file, self._printed = _appendable(spool), _appendable(None)
-        fcntl.flock(self._file, fcntl.LOCK_SH)
+        self._file, self._printed = spool_file(), Printed()
         self._spool = Spool(self._file.fileno())
-        self._greeted = False
+        self._greeted = self._worn_out = False
+        self._changed: frozenset[str] = frozenset()
         self._control, theirs = socket.socketpair()
         self._child: Connection[Any, Any] | None = None
-        descriptors = theirs.fileno(), self._spool.descriptor
+        descriptors = [theirs.fileno(), self._spool.descriptor]
         # An actor that exits kills its direct children. The shell takes that blow, and the warden cleans up.
         shell = ["/bin/sh", "-c", '"$@"; exit', "sh"]
-        with theirs:
+        with theirs, ExitStack() as handed_over:
+            handed_over.callback(os.close, self._printed.inlet)
+            if spool:
+                with suppress(OSError):  # Without it, only our own death costs more.
+                    bequest = handed_over.enter_context(spool.open("xb"))
+                    fcntl.flock(bequest, fcntl.LOCK_SH)
+                    descriptors.append(bequest.fileno())
             self._warden = subprocess.Popen(
-                [*shell, sys.executable, "-c", _START, *map(str, [*descriptors, *sys.path])],
+                [*shell, sys.executable, "-c", _START, " ".join(map(str, descriptors)), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
-                stdout=self._printed if spool else 2,
+                stdout=self._printed.inlet if spool else 2,
                 stderr=subprocess.STDOUT,
                 env=warden.model_environment(dict(os.environ), threads=1),
                 pass_fds=descriptors,
@@ -56,14 +62,14 @@ class Sandbox:
     def ready(self) -> None:
         """Waits for the warden to start."""
         if not self._greeted and not self._control.recv(1):
-            raise ConnectionError(f"the worker's warden did not start. {self._last_words()}")
+            raise ConnectionError(f"the worker's warden did not start. {self._printed.last_words()}")
         self._greeted = True
 
     def load(self, recipe: Recipe) -> bool:
         """Builds the simulator in a new child, and returns whether it is vectorized."""
         self.ready()
         self.unload()
-        self._recipe = recipe
+        self._recipe, self._worn_out = recipe, False
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(self._control, [b"+"], [theirs.fileno()])
@@ -80,33 +86,36 @@ class Sandbox:
         self._vectorized = bool(answer)
         return self._vectorized
 
-    def run(self, job: Job, patience: float, singly: bool = False) -> list[Results]:
+    def run(self, job: Job, patience: float, singly: bool = False) -> Answer:
         """Makes the first runs of a job, for about `patience` seconds. Those not in the results have not run."""
-        if self._child is None or self._child.poll():
+        if self._child is None or self._worn_out or self._child.poll():
             self.load(self._recipe)
         assert self._child
         # The spool only helps to place a fault, so a full disk is no reason to fail the runs.
         with suppress(OSError):
             self._spool.begin(job)
-        self._printed.truncate(0)
+        self._printed.clear()
         timeout = self._recipe.timeout or 0
         try:
             self._child.send((job, max(1, timeout) if singly else patience, singly))
             if not timeout or self._answers(self._child, job, timeout):
-                answer: list[Results] | str = self._child.recv()
+                answer: Answer | str = self._child.recv()
                 if isinstance(answer, str):
                     raise SimulatorError(answer)
+                self._changed, self._worn_out = answer.files, answer.worn_out
                 return answer
             self._end_child()
             fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
         except (EOFError, OSError):
             fault = self._death()
         progress = self._progress(job)
+        # A child that is gone cannot say which files it changed, so they are taken to be those of last time.
         if fault.kind == "timeout" and progress.seconds < timeout:
-            return progress.results  # The late run ended just as we gave up on it.
+            return Answer(progress.results, self._changed)  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
-            return progress.results + self.run(progress.rest, patience, singly=True)
-        return progress.blaming(1, fault)
+            rest = self.run(progress.rest, patience, singly=True)
+            return Answer(progress.results + rest.results, rest.files)
+        return Answer(progress.blaming(1, fault), self._changed)
 
     def unload(self) -> None:
         """Lets the simulator close itself, then ends its processes."""
@@ -128,7 +137,6 @@ class Sandbox:
         self.kill()
         self._control.close()
         self._file.close()
-        self._printed.close()
         if self._child:
             self._child.close()
 
@@ -150,7 +158,7 @@ class Sandbox:
             self._control.sendall(b"-")
             status = self._control.recv(4, socket.MSG_WAITALL)
         if not status:
-            raise ConnectionError(f"the worker's warden ended. {self._last_words()}")
+            raise ConnectionError(f"the worker's warden ended. {self._printed.last_words()}")
         return int.from_bytes(status, signed=True)
 
     def _death(self) -> Fault:
@@ -162,19 +170,4 @@ class Sandbox:
         how = f"exited with code {status}"
         if status < 0:
             how = f"died of signal {-status} ({signal.strsignal(-status)})"
-        return Fault("crash", f"the model's process {how}. {self._last_words()}".strip())
-
-    def _last_words(self) -> str:
-        file, most = self._printed.fileno(), 100 * _LAST_WORDS
-        printed = os.pread(file, most, max(0, os.fstat(file).st_size - most)).decode(errors="replace")
-        # Of the stack that Python prints for a crash, only the innermost frame is worth showing.
-        printed, _, stack = printed.partition("Fatal Python error:")
-        frames = [line.strip() for line in stack.splitlines() if line.startswith("  File ")]
-        words = " ".join([printed.strip()[-_LAST_WORDS:], *frames[:1]]).strip()
-        return words and f"Its last output: {words}"
-
-
-def _appendable(path: Path | None) -> IO[bytes]:
-    file = path.open("x+b", buffering=0) if path else tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
-    return file
+        return Fault("crash", f"the model's process {how}. {self._printed.last_words()}".strip())

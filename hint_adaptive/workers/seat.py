@@ -6,21 +6,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Job
 from hint_adaptive.workers.hosts import Host, LostError, StarvedError
 from hint_adaptive.workers.share import Share
 from hint_adaptive.workers.site import Site
+from hint_adaptive.workers.turns import Turn, Turns
 
 _MAX_LOST_STARTS = 3
 
 
 class Seat:
     def __init__(
-        self, site: Site, lock: "threading.RLock", assign: Callable[["Seat"], tuple[Share | None, Job | None]]
+        self,
+        site: Site,
+        lock: "threading.RLock",
+        turns: Turns,
+        assign: Callable[["Seat"], tuple[Share | None, Turn | None]],
     ) -> None:
-        """`assign` waits for something to do: a job, a share to build, or a share other than the seat's."""
+        """`assign` waits for something to do: a turn, a share to build, or a share other than the seat's."""
         self._site = site
         self._lock = lock
+        self._turns = turns
         self._assign = assign
         self._host: Host | None = None
         self._calling = False
@@ -41,15 +46,15 @@ class Seat:
 
     def _serve(self) -> None:
         while not self.retired:
-            share, job = self._assign(self)
+            share, turn = self._assign(self)
             if share is None or share is not self.share:
                 self._leave(keep_host=share is not None)
                 continue
             try:
-                if job is None:
+                if turn is None:
                     self._load(share)
                 else:
-                    self._run(share, job)
+                    self._run(share, turn)
             except SimulatorError as error:
                 share.fail(error)
             except Exception as error:
@@ -96,19 +101,22 @@ class Seat:
             self.loaded, self._lost_starts = self._host is not None, 0
             share.built()
 
-    def _run(self, share: Share, job: Job) -> None:
+    def _run(self, share: Share, turn: Turn) -> None:
         assert self._host
-        host, start, made = self._host, time.monotonic(), []
+        host, job, start = self._host, turn.job, time.monotonic()
+        made, files = [], share.files
         try:
             with self._interruptible(share):
-                made = host.call("run", job, share.backlog.patience)
+                made, files, _ = host.call("run", job, share.backlog.patience)
             with self._lock:
                 share.backlog.measure(made, self._vectorized)
         except LostError as error:
             made = host.salvage(job, self._vectorized, error.fault)
             self._drop_host()
         finally:
-            share.deliver(job, made, start)
+            with self._lock:
+                share.served(job, made, start)
+                self._turns.end(turn, made, files)
 
     def _leave(self, keep_host: bool) -> None:
         """Closes the simulator. Only then may another instance of it take this one's place."""

@@ -36,6 +36,11 @@ class Share:
         self.last_served = -math.inf
         self.used = 0.0
         """Worker seconds so far."""
+        self.files: frozenset[str] = frozenset()
+        """What its latest batch changed."""
+        self.contested: frozenset[str] = frozenset()
+        """Files over which it has clashed. Its batches go one at a time for as long as they change these."""
+        self.has_clashed = False
         self.closed = False
         self._warming = False
         self._error: SimulatorError | None = None
@@ -93,18 +98,25 @@ class Share:
         self.running += 1
         return job
 
-    def deliver(self, job: Job, made: list[Results], since: float) -> None:
-        """Takes the results of a job's first runs, and queues the others again."""
+    def served(self, job: Job, made: list[Results], since: float) -> None:
+        """Queues again the runs of a job that its worker did not come to."""
         with self._news:
             self.running -= 1
             self.last_served = time.monotonic()
             self.used += self.last_served - since
+            if not self.closed and len(rest := job[sum(len(results.runs) for results in made) :]):
+                self.submit(rest, urgent=True)
+
+    def deliver(self, job: Job, made: list[Results], spoiled: bool) -> None:
+        """Takes the results of a job's first runs, or queues those runs again."""
+        with self._news:
             if self.closed:
                 return  # Runs that closing cut short are no failures.
-            self._finished += made
-            self._news.notify_all()
-            if len(rest := job[sum(len(results.runs) for results in made) :]):
-                self.submit(rest, urgent=True)
+            if spoiled:
+                self.submit(job[: sum(len(results.runs) for results in made)], urgent=True)
+            else:
+                self._finished += made
+                self._news.notify_all()
 
     def built(self) -> None:
         with self._news:

@@ -1,14 +1,15 @@
-"""A file to which each outcome is appended as its run ends, so that it survives the process that made it."""
+"""Where each outcome is put as its run ends, so that it survives the process that made it."""
 
 import fcntl
 import io
 import math
 import os
 import pickle
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from hint_adaptive.workers.evaluator import Made, results_of
 from hint_adaptive.workers.outputs import Fault, gather
 
 _SALVAGE_SECONDS = 5
+_WHOLE = b"whole"
 
 
 class Progress(NamedTuple):
@@ -31,6 +33,17 @@ class Progress(NamedTuple):
         if not len(guilty := self.rest.runs[:runs]):
             return self.results
         return [*self.results, gather(guilty, [fault] * len(guilty), max(self.seconds, 0))]
+
+
+def spool_file() -> IO[bytes]:
+    """In memory where the system allows, so that a full disk costs no run."""
+    file: IO[bytes]
+    if hasattr(os, "memfd_create"):
+        file = io.FileIO(os.memfd_create("hint-spool"), "r+")
+    else:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
 
 
 class Spool:
@@ -50,23 +63,34 @@ class Spool:
         """Restarts the clock, or stops it."""
         os.write(self.descriptor, pickle.dumps((math.inf if paused else time.monotonic(), outcome)))
 
+    def bequeath(self, descriptor: int) -> None:
+        """Copies it to a file for `salvage`."""
+        with suppress(OSError), os.fdopen(descriptor, "wb", closefd=False) as file:
+            file.writelines([self._contents(), _WHOLE])
+
     def progress(self, job: Job) -> Progress | None:
         """None if the job was never begun."""
-        file = io.BytesIO(os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0))
-        records = []
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                records.append(pickle.load(file))
-        if not records or not np.array_equal(records[0][1], job.runs):
-            return None
-        now, begun, latest = time.monotonic(), records[0][0], records[-1][0]
-        made = [outcome for _, outcome in records[1:] if outcome is not None]
-        results = results_of(job, made, min(latest, now) - begun)
-        return Progress(results, job[sum(len(part.runs) for part in results) :], now - latest)
+        return _progress(self._contents(), job)
+
+    def _contents(self) -> bytes:
+        return os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+
+
+def _progress(contents: bytes, job: Job) -> Progress | None:
+    file, records = io.BytesIO(contents), []
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            records.append(pickle.load(file))
+    if not records or not np.array_equal(records[0][1], job.runs):
+        return None
+    now, begun, latest = time.monotonic(), records[0][0], records[-1][0]
+    made = [outcome for _, outcome in records[1:] if outcome is not None]
+    results = results_of(job, made, min(latest, now) - begun)
+    return Progress(results, job[sum(len(part.runs) for part in results) :], now - latest)
 
 
 def salvage(path: str, job: Job) -> Progress | None:
-    """Reads the spool of a sandbox whose owner has died, once its other processes have let go of it."""
+    """Reads the copy that a warden leaves when its owner dies. Raises `OSError` if there is no whole one."""
     with Path(path).open("rb") as file:
         deadline = time.monotonic() + _SALVAGE_SECONDS
         while True:
@@ -78,4 +102,6 @@ def salvage(path: str, job: Job) -> Progress | None:
                     raise
                 time.sleep(0.01)
         Path(path).unlink()
-        return Spool(file.fileno()).progress(job)
+        if not (contents := file.read()).endswith(_WHOLE):
+            raise OSError(f"{path} is incomplete")
+        return _progress(contents.removesuffix(_WHOLE), job)

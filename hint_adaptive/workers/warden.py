@@ -17,20 +17,32 @@ import traceback
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from hint_adaptive.errors import SimulatorError
+from hint_adaptive.records import Results
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.snapshot import SCRATCH
 from hint_adaptive.simulators.supervisor import without_secrets
 from hint_adaptive.simulators.supervisor_main import adopt_orphans, kill_descendants, prctl, reap
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
+from hint_adaptive.workers.footprint import Footprint
 from hint_adaptive.workers.inline import flush_output
 from hint_adaptive.workers.recipe import Recipe
 from hint_adaptive.workers.spool import Spool
+from hint_adaptive.workers.wear import Wear
 
 _PR_SET_PDEATHSIG = 1
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+
+
+class Answer(NamedTuple):
+    """What a child says of a batch."""
+
+    results: list[Results]
+    files: frozenset[str]
+    """Those that its runs changed."""
+    worn_out: bool = False
 
 
 def model_environment(environment: dict[str, str], threads: int) -> dict[str, str]:
@@ -39,18 +51,22 @@ def model_environment(environment: dict[str, str], threads: int) -> dict[str, st
     return without_secrets(environment) | dict.fromkeys(limits, str(threads))
 
 
-def main(control_descriptor: int, spool: int) -> None:
-    """Forks a child for each socket it is sent. The next byte ends it, and is answered with its status."""
+def main(control_descriptor: int, spool: int, bequest: int | None = None) -> None:
+    """Forks a child for each socket it is sent. The next byte ends it, and is answered with its status.
+
+    When its owner is gone, it leaves the spool in the file `bequest`.
+    """
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # A SIGTERM for all of a job's processes ends our owner too, and then there is cleaning up to do.
     signal.signal(signal.SIGTERM, lambda *_: None)
     adopt_orphans()
-    os.set_inheritable(spool, False)
+    for descriptor in filter(None, (spool, bequest)):
+        os.set_inheritable(descriptor, False)
     del sys.argv[1:]
     with socket.socket(fileno=control_descriptor) as control, suppress(ConnectionError):
         control.sendall(b"!")
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
-            scratch = tempfile.mkdtemp(prefix="hint-worker-")
+            scratch = _scratch_folder()
             if not (child := os.fork()):
                 control.close()
                 _be_child(descriptors[0], Spool(spool), scratch)
@@ -59,6 +75,15 @@ def main(control_descriptor: int, spool: int) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
             control.recv(1)
             control.sendall(status.to_bytes(4, signed=True))
+    if bequest:
+        Spool(spool).bequeath(bequest)
+
+
+def _scratch_folder() -> str:
+    try:
+        return tempfile.mkdtemp(prefix="hint-worker-")
+    except OSError:  # A full disk may have no room even for a folder.
+        return tempfile.mkdtemp(prefix="hint-worker-", dir="/dev/shm")
 
 
 def _watch(child: int, control: socket.socket) -> int:
@@ -89,11 +114,15 @@ def _be_child(descriptor: int, spool: Spool, scratch: str) -> NoReturn:
 def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
     recipe: Recipe = owner.recv()
     try:
-        evaluator = Evaluator(_settle(recipe, scratch), recipe.parameters)
+        backend = _settle(recipe, scratch)
+        # Other kinds give each instance its own files.
+        footprint = Footprint() if isinstance(backend, PythonBackend) else None
+        evaluator = Evaluator(backend, recipe.parameters)
     except SimulatorError as error:
         owner.send(str(error))
         return
     made: list[Made] = []
+    wear = Wear()
 
     def report(outcome: Made) -> None:
         made.append(outcome)
@@ -106,6 +135,8 @@ def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
         while request := owner.recv():
             job, seconds, singly = request
             made.clear()
+            if footprint:
+                footprint.begin()
             start = time.perf_counter()
             try:
                 evaluator.run(job, report, seconds, singly)
@@ -113,7 +144,8 @@ def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
                 owner.send(str(error))
                 continue
             flush_output()
-            owner.send(results_of(job, made, time.perf_counter() - start))
+            results = results_of(job, made, time.perf_counter() - start)
+            owner.send(Answer(results, footprint.changed() if footprint else frozenset(), wear.worn_out()))
 
 
 def _settle(recipe: Recipe, scratch: str) -> Backend:

@@ -1,0 +1,136 @@
+"""Models that share files, print without end, leak, or change the working folder."""
+
+import os
+import resource
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import hint_adaptive as ha
+from hint_adaptive.simulators import as_backend
+from hint_adaptive.workers import Pool, open_runner
+
+
+def meet():
+    """Waits until two workers are inside a run, the first time that each is."""
+    with Path("arrived").open("a") as file:
+        print(os.getpid(), file=file)
+    while len(set(subprocess.getoutput("cat arr*").split())) < 2:
+        time.sleep(0.01)
+
+
+def by_python(a, b):
+    Path("deck.txt").write_text(str(a))
+    meet()
+    return float(Path("deck.txt").read_text()) * float(Path("data/gain").read_text())
+
+
+def by_absolute_path(a, b):
+    deck = Path("data/deck.txt").absolute()
+    deck.write_text(str(a))
+    meet()
+    return 2 * float(subprocess.check_output(["cat", deck]))
+
+
+def by_a_program(a, b):
+    subprocess.run(["sh", "data/solve.sh", str(a)], check=True)
+    meet()
+    return 2 * float(Path("deck.txt").read_text())
+
+
+def by_the_shell(a, b):
+    os.system(f"echo {a} >deck.txt")
+    meet()
+    return 2 * float(subprocess.getoutput("cat <deck.txt"))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data").mkdir()
+    Path("data/gain").write_text("2")
+    Path("data/solve.sh").write_text("echo $1 >deck.txt")
+    Path("deck.txt").write_text("-1")
+    return tmp_path
+
+
+@pytest.mark.parametrize("model", [by_python, by_absolute_path, by_a_program, by_the_shell])
+def test_runs_that_share_a_file_give_what_one_worker_would(kit, folder, caplog, model):
+    with open_runner(as_backend(model), kit.study(), 2) as runner:
+        done = kit.run(runner, 12)
+    assert not done.failures and done.outputs["y"] == {run: 2 * run for run in range(12)}
+    assert caplog.text.count("deck.txt at once") == 1
+
+
+def test_two_studies_of_one_model_take_turns_too(kit, folder):
+    with Pool(2) as pool:
+        runners = [pool.runner(as_backend(by_python), kit.study()) for _ in range(2)]
+        for k, runner in enumerate(runners):
+            runner.submit(kit.job(6, start=6 * k))
+        for runner in runners:
+            assert all(y == 2 * run for run, y in kit.finish(runner, 6).outputs["y"].items())
+
+
+def test_runs_with_files_of_their_own_are_made_once_and_side_by_side(kit, folder, caplog):
+    def model(a, b):
+        with tempfile.TemporaryDirectory() as own, Path(os.devnull).open("w"):
+            Path(own, "deck.txt").write_text(str(a))
+            Path(f"result-{a}").write_text(Path("data/gain").read_text())
+            meet()
+            return float(Path(own, "deck.txt").read_text())
+
+    os.utime("data/gain", (0, 0))
+    with open_runner(as_backend(model), kit.study(), 2) as runner:
+        assert kit.run(runner, 12).outputs["y"] == {run: run for run in range(12)}
+    assert len(Path("arrived").read_text().split()) == len(list(folder.glob("result-*"))) == 12
+    assert "at once" not in caplog.text
+
+
+def test_prints_take_no_room_and_their_end_explains_a_crash(kit):
+    def model(a, b):
+        for _ in range(50):
+            os.write(1, bytes(2**20))
+        os.write(1, f"{os.fstat(1).st_size} bytes are kept".encode())
+        os._exit(1)
+
+    with open_runner(as_backend(model), kit.study(), 1) as runner:
+        assert kit.run(runner, 1).failures[0].message.endswith("\0" + "0 bytes are kept")
+
+
+@pytest.mark.parametrize("leak", ["memory", "files"])
+def test_a_process_that_leaks_is_closed_and_renewed(kit, tmp_path, leak):
+    class Leaky:
+        def __init__(self):
+            self.kept = []
+            resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+        def __call__(self, a, b):
+            self.kept.append(b"x" * 5 * 2**20 if leak == "memory" else os.dup(0))
+            time.sleep(0.01)
+            return psutil.Process().memory_info().rss / 2**20
+
+        def close(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    with open_runner(as_backend(Leaky), kit.study(timeout=60), 0) as runner:
+        done = kit.run(runner, 110)
+    sizes = done.outputs["y"]
+    assert not done.failures and max(sizes.values()) < sizes[0] + 400
+    assert 2 <= len(list(tmp_path.iterdir())) <= 4
+
+
+def test_a_model_that_changes_folder_moves_only_itself(folder):
+    class Model:
+        def __init__(self):
+            os.chdir("data")
+
+        def __call__(self, a, b):
+            return a * b * float(Path("gain").read_text())
+
+    report = ha.explore(Model, dict.fromkeys("ab", (0, 1)), budget=40, workers=0, store="s", progress=False)
+    assert Path.cwd() == folder and report.store == folder / "s" and not report.failures
+    assert ha.load(report.store).evaluations == 40
