@@ -100,7 +100,7 @@ class Assembly:
         s, (low, high) = self.subject, self.subject.box
         data = recorded.sample(s.evidence, s.values, s.box, s.noisy)
         spread = data.take(recorded.spread(data, self.space.discrete)).cores
-        if self.lab and (count := min(allowance, 2 * SPREAD_CORES - spread)) > 0:
+        if self.lab and (count := min(allowance, max(2 * SPREAD_CORES, 4 * self.space.size) - spread)) > 0:
             draws = np.random.default_rng(s.evidence.rounds).uniform(low, high, (count, len(low)))
             points = self.space.snap(draws)
             data = data.joined(points, self.lab.points(points))
@@ -124,8 +124,9 @@ class Assembly:
         if s.analysed.step_spans_box:
             step = s.analysed.step
             raise LeftOut(f"the study's step, {step:g} of each range, is too wide to tell places apart")
-        table = rules.evened(*s.analysed.sizes(s.pair), s.axes, magnitude)
-        return rules.fit_rules(self.space, np.append(s.axes, s.thirds[:_RULED_THIRDS]), *table)
+        axes = np.append(s.axes, s.thirds[:_RULED_THIRDS])
+        table = rules.evened(self.space, axes, s.analysed.step, *s.analysed.sizes(s.pair), magnitude)
+        return rules.fit_rules(self.space, axes, table)
 
     def _dependence(self) -> Dependence:
         first, second = (self.space.axes[k] for k in self.subject.axes)

@@ -197,8 +197,10 @@ class Explanation(Frozen):
             f"each term selected in {'at least ' if least < 1 else ''}{least:.0%} of resamples)"
         )
         line += f", at {self._point(equation.held)}." if equation.held else "."
-        product = any(set(term.parameters) == set(self.pair) for term in equation.terms)
-        if self.verdict != "not_seen" and (self.effect == "mixed" or not product):
+        products = [term.name for term in equation.terms if set(term.parameters) == set(self.pair)]
+        # A step onto a choice and the step off it have opposite signs, and one indicator describes both.
+        indicated = any(f"[{name}=" in product for name in self.pair for product in products)
+        if self.verdict != "not_seen" and (not products or (self.effect == "mixed" and not indicated)):
             line += " It gives the trend only: no single product describes this interaction."
         return line
 
@@ -214,9 +216,12 @@ class Explanation(Frozen):
         )
 
     def _peak(self, peak: Strongest) -> str:
+        named: Bounds = {
+            name: (peak.point[name], to) for name, to in peak.stepped.items() if isinstance(to, str)
+        }
         return (
             f"Strongest point {'found' if peak.searched else 'on record'}: {self._point(peak.point)}. "
-            f"One step up in both changes {self.quantity} by "
+            f"One step up in both{f' ({in_words(named)})' if named else ''} changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
             f"{peak.additive - peak.outputs[0]:+.4g} "
             f"(step {peak.step:g}, mixed derivative {_measured(peak.derivative, peak.error)})."

@@ -1,7 +1,7 @@
 """A sparse equation over main, square and product terms: the local surrogate."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -18,7 +18,10 @@ SPREAD_CORES = 40
 """With this many cores outside the slices, the equation is over all the parameters."""
 _FEWEST_CORES = 16
 _CANDIDATES = 24
-_MOST_LEVELS = 12
+"""Resampling is offered this many terms, and more if they clearly improve the fit."""
+_EXACT = 1e-13
+"""The share of the variance that round-off leaves."""
+_MOST_LEVELS = 13
 _GOOD = 0.75
 """The share of the variance, beyond the noise's, that an equation must explain."""
 _LEAST_R2 = 0.1
@@ -42,15 +45,20 @@ class _Factor(NamedTuple):
 _Monomial = tuple[_Factor, ...]
 
 
-def _factors(space: Space, k: int, logs: bool) -> list[_Factor]:
+def _factors(space: Space, k: int, data: Sample, logs: bool) -> list[_Factor]:
     axis = space.axes[k]
     if axis.choices and any(isinstance(choice, str) for choice in axis.choices):
 
         def indicator(level: int) -> Callable[[Floats], Floats]:
             return lambda unit: (axis.numbers(unit) == level) * 1.0
 
-        levels = list(enumerate(axis.choices))[1 : _MOST_LEVELS + 1]
-        return [_Factor(f"[{axis.name}={choice}]", k, indicator(level)) for level, choice in levels]
+        # No choice serves as the base: selection finds the few that the output singles out.
+        level = axis.numbers(data.points[:, k]).astype(int)
+        unusual = np.bincount(level, np.abs(data.values - np.median(data.values))) / np.bincount(level).clip(
+            1
+        )
+        levels = np.sort(np.argsort(-unusual, kind="stable")[:_MOST_LEVELS]).tolist()
+        return [_Factor(f"[{axis.name}={axis.choices[n]}]", k, indicator(n)) for n in levels]
     name = axis.name if axis.name.replace(".", "_").isidentifier() else f"[{axis.name}]"
     if logs and axis.log:
         return [_Factor(f"log10({name})", k, lambda unit: np.log10(axis.numbers(unit)))]
@@ -64,11 +72,11 @@ def _design(monomials: Sequence[_Monomial], points: Floats, *, centred: bool = F
     return np.column_stack([np.prod([columns[factor] for factor in each], axis=0) for each in monomials])
 
 
-def _candidates(space: Space, points: Floats, pairs: Ints, logs: bool) -> list[_Monomial]:
+def _candidates(space: Space, data: Sample, pairs: Ints, logs: bool) -> list[_Monomial]:
     levels = {
-        factor: len(np.unique(factor.of(points[:, k])))
+        factor: len(np.unique(factor.of(data.points[:, k])))
         for k in range(space.size)
-        for factor in _factors(space, k, logs)
+        for factor in _factors(space, k, data, logs)
     }
     varied = [[f for f in levels if f.axis == k and levels[f] > 1] for k in range(space.size)]
     return [
@@ -78,25 +86,35 @@ def _candidates(space: Space, points: Floats, pairs: Ints, logs: bool) -> list[_
     ]
 
 
-def _screened(x: Floats, y: Floats, exact_or_short: bool) -> list[int]:
-    """The columns that forward selection takes first, which bounds the cost of resampling."""
+def _screened(x: Floats, y: Floats, most: int, exact_or_short: bool) -> list[int]:
+    """The columns that forward selection takes first, which bounds the cost of resampling.
+
+    Each of many equal terms gains little until most are in, so the path is followed to its end and then cut.
+    """
     x, y = x - x.mean(axis=0), y - y.mean()
     x, y = x / (np.linalg.norm(x, axis=0) + 1e-300), y / (np.linalg.norm(y) + 1e-300)
+    overlap, size = y @ x, np.einsum("nk,nk->k", x, x)
+    directions = np.zeros((min(most, x.shape[1], len(y) // 2), x.shape[1]))
     chosen: list[int] = []
     left = [1.0]
-    while len(chosen) < min(_CANDIDATES, x.shape[1], len(y) // 3) and left[-1] > 1e-16:
-        size = np.einsum("nk,nk->k", x, x)
-        gain = (y @ x) ** 2 / np.where(size > 1e-10, size, np.inf)
+    while len(chosen) < len(directions) and left[-1] > _EXACT:
+        gain = overlap**2 / np.where(size > 1e-10, size, np.inf)
         if not gain.any():
             break
-        chosen.append(int(gain.argmax()))
-        direction = x[:, chosen[-1]] / np.sqrt(size[chosen[-1]])
-        x -= np.outer(direction, direction @ x)
-        y = y - direction * (direction @ y)
-        left.append(float(y @ y))
-    if exact_or_short and left[-1] > 1e-12:
-        return chosen[: int(np.argmax(np.array(left) <= 1.2 * left[-1] + _NEGLIGIBLE))]
-    return chosen
+        best = int(gain.argmax())
+        direction = (x[:, best] @ x - directions[:, best] @ directions) / np.sqrt(size[best])
+        overlap = overlap - direction * overlap[best] / np.sqrt(size[best])
+        directions[len(chosen)], size = direction, size - direction**2
+        chosen.append(best)
+        left.append(max(left[-1] - gain[best], _EXACT))
+    if left[-1] <= _EXACT:
+        return chosen
+    # The extended BIC.
+    cost = len(y) * np.log(left) + np.arange(len(left)) * np.log(len(y) * x.shape[1] ** 2)
+    count = max(int(cost.argmin()), min(_CANDIDATES, len(y) // 3, len(chosen)))
+    if exact_or_short:
+        count = int(np.argmax(np.array(left) <= 1.2 * left[count] + _NEGLIGIBLE))
+    return chosen[:count]
 
 
 def _contrasts(x: Floats, data: Sample, noise: Noise) -> tuple[Floats, Floats, Ints]:
@@ -144,7 +162,8 @@ def _select(candidates: list[_Monomial], axes: Ints, data: Sample, counts: bool,
         return None
     x = _design(candidates, data.points, centred=True)
     own = [k for k, each in enumerate(candidates) if {factor.axis for factor in each} == set(axes)]
-    screened = _screened(x, np.log(data.values + 0.5) if counts else data.values, not noise.deviation)
+    most = _CANDIDATES + 3 * data.points.shape[1]
+    screened = _screened(x, np.log(data.values + 0.5) if counts else data.values, most, not noise.deviation)
     columns = sorted({*own[:_MOST_LEVELS], *screened})
     fit = _regress([candidates[k] for k in columns], x[:, columns], data, counts, noise) if columns else None
     return fit if fit and fit.monomials else None
@@ -158,6 +177,20 @@ def _expanded(centred: Fit, data: Sample, noise: Noise) -> Fit:
     fit = _regress(monomials, _design(monomials, data.points), data, centred.counts, noise)
     stability = np.minimum(fit.stability, [earlier.get(each, 1) for each in fit.monomials])
     return Fit(fit.monomials, fit.coefficients, stability, fit.intercept, fit.counts)
+
+
+def _shortest(space: Space, centred: Fit, data: Sample, noise: Noise) -> Fit:
+    """Where only two choices are met, either one's indicator fits. The one that acts needs fewer terms."""
+    fit = _expanded(centred, data, noise)
+    for k in sorted({factor.axis for each in centred.monomials for factor in each}):
+        met = [f for f in _factors(space, k, data, False) if np.ptp(f.of(data.points[:, k]))]
+        if len(met) == 2:
+            twins = {met[0].name: met[1], met[1].name: met[0]}
+            monomials = [tuple(twins.get(f.name, f) for f in each) for each in centred.monomials]
+            swapped = replace(centred, monomials=monomials)
+            if len((other := _expanded(swapped, data, noise)).monomials) < len(fit.monomials):
+                centred, fit = swapped, other
+    return fit
 
 
 def _representative(space: Space, data: Sample, axes: Ints) -> tuple[Sample, Bools, Bools]:
@@ -206,7 +239,7 @@ def fit_equation(
     best, best_loss, r2 = None, np.inf, 0.0
     scales = (False, True) if any(axis.log for axis in space.axes) else (False,)
     for poisson, logs in product((True, False) if counts else (False,), scales):
-        centred = _select(_candidates(space, train.points, pairs, logs), axes, train, poisson, noise)
+        centred = _select(_candidates(space, train, pairs, logs), axes, train, poisson, noise)
         if centred:
             score = r2_score(
                 test.values, _expanded(centred, train, noise)(test.points), sample_weight=weights
@@ -216,7 +249,7 @@ def fit_equation(
                 best, best_loss, r2 = centred, loss, float(score)
     variance = float(np.cov(test.values, aweights=weights, bias=True))
     explainable = 1 - 1.25 * _noise_variance(test, noise, counts) / variance
-    fit = best and _expanded(best, data, noise)
+    fit = best and _shortest(space, best, data, noise)
     if not fit or not fit.monomials:
         raise LeftOut("no term is selected stably")
     if r2 < max(_GOOD * explainable, _LEAST_R2):

@@ -1,10 +1,11 @@
 """A few rules for where a pair interacts, from a shallow tree: the global surrogate."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import r2_score
+from scipy.spatial import KDTree
+from sklearn.metrics import d2_tweedie_score, r2_score
 from sklearn.tree import DecisionTreeRegressor
 
 from hint_adaptive.explanations.document import Rule, Rules
@@ -14,25 +15,54 @@ from hint_adaptive.records import Floats, Ints
 from hint_adaptive.space import Space
 
 _FEWEST_POINTS = 12
+_NEIGHBOURS = 8
+_LEAST_CELLS = 10
 _EVEN = 0.15
 """Sizes that vary by less than this share of their mean are the same everywhere."""
-_LEAST_R2 = 0.15
+_LEAST_D2 = 0.15
+"""The share of the held-out deviance that the tree must explain."""
+_LIFT = 0.1
+"""Of the mean. A Poisson tree cannot have a leaf of zeros."""
 _MOST_RULES = 3
 
 
-def evened(points: Floats, size: Floats, axes: Ints, magnitude: Floats) -> tuple[Floats, Floats, Floats]:
-    """Points, sizes and weights that are uniform over the pair's plane. The map fills in the gaps."""
-    side = int(np.clip(np.sqrt(len(points) / 5), 1, 20))
-    filler = np.random.default_rng(0).random((4 * side**2, points.shape[1]))
+class Table(NamedTuple):
+    """Stencils that are uniform over the box: one for each cell of the map and each point near that cell."""
 
-    def cells(unit: Floats, count: int) -> Ints:
-        return np.asarray(np.minimum(unit[:, axes] * count, count - 1).astype(int) @ [count, 1])
+    lower: Floats
+    upper: Floats
+    """(cells, 2): the ends of the pair's steps."""
+    x: Floats
+    """(cells, neighbours, axes)"""
+    size: Floats
+    source: Ints
+    """(cells, neighbours), as `size`: the point that it comes from."""
 
-    filler = filler[~np.isin(cells(filler, side), cells(points, side))]
-    points = np.vstack([points, filler])
-    size = np.concatenate([size, magnitude.ravel()[cells(filler, len(magnitude))]])
-    cell = cells(points, side)
-    return points, size, 1 / np.bincount(cell)[cell]
+
+def evened(space: Space, axes: Ints, step: float, points: Floats, size: Floats, magnitude: Floats) -> Table:
+    """`axes` start with the pair. Cells that the map does not know are left out.
+
+    Points crowd where H is large, at every scale, so their own means would be too high. The map gives each
+    cell's mean, and the nearest points only share it out among the values of the other parameters.
+    """
+    if len(size) < _FEWEST_POINTS:
+        raise LeftOut(f"they need {_FEWEST_POINTS} scattered stencils of the pair, and there are {len(size)}")
+    side = len(magnitude)
+    lower = (np.indices(magnitude.shape).reshape(2, -1).T + 0.5) / side
+    upper = lower.copy()
+    for place in np.flatnonzero(space.discrete[axes[:2]]):
+        lower[:, place], upper[:, place] = space.axes[axes[place]].span(lower[:, place], step)
+    centres = (lower + upper) / 2
+    mean = magnitude[*(centres * side).astype(int).T]
+    lower, upper, centres, mean = (each[np.isfinite(mean)] for each in (lower, upper, centres, mean))
+    if not mean.any():
+        raise LeftOut("the pair's map is empty")
+    source = np.asarray(KDTree(points[:, axes[:2]]).query(centres, _NEIGHBOURS)[1])
+    local = size[source].mean(axis=1, keepdims=True)
+    x = space.snap(points)[:, axes][source]
+    x[:, :, :2] = centres[:, None]
+    ratio = np.divide(size[source], local, out=np.ones(source.shape), where=local > 0)
+    return Table(lower, upper, x, mean[:, None] * ratio, source)
 
 
 def _leaves(tree: Any, node: int, low: Floats, high: Floats) -> Iterator[tuple[int, Floats, Floats]]:
@@ -53,36 +83,40 @@ def _bounds(space: Space, axes: Ints, low: Floats, high: Floats) -> Bounds:
     }
 
 
-def fit_rules(space: Space, axes: Ints, points: Floats, size: Floats, weights: Floats) -> Rules:
-    """Rules over these axes for where `size` is large. Raises `LeftOut` if a shallow tree cannot tell."""
-    if len(size) < _FEWEST_POINTS:
-        raise LeftOut(f"they need {_FEWEST_POINTS} scattered stencils of the pair, and there are {len(size)}")
-    mean = float(np.average(size, weights=weights))
-    variance = float(np.average((size - mean) ** 2, weights=weights))
-    if variance <= (_EVEN * mean) ** 2:
+def fit_rules(space: Space, axes: Ints, table: Table) -> Rules:
+    """Rules over these axes for where the size is large. Raises `LeftOut` if a shallow tree cannot tell."""
+    mean = float(table.size.mean())
+    relative = table.size / mean
+    if relative.std() <= _EVEN:
         return Rules(rules=[], elsewhere=mean, r2=None)
-    x, y = space.snap(points)[:, axes], (size - mean) / np.sqrt(variance)
-    tree = DecisionTreeRegressor(max_depth=5, max_leaf_nodes=8, min_samples_leaf=4, random_state=0)
-    fold, predicted = np.random.default_rng(0).permutation(len(y)) % 4, np.empty(len(y))
-    for out in fold == np.arange(4)[:, None]:
-        predicted[out] = tree.fit(x[~out], y[~out], weights[~out]).predict(x[out])
-    r2 = float(r2_score(y, predicted, sample_weight=weights))
-    if r2 < _LEAST_R2:
+    rng = np.random.default_rng(0)
+    drawn = np.arange(len(relative)), rng.integers(_NEIGHBOURS, size=len(relative))
+    x, y = table.x[drawn], relative[drawn] + _LIFT
+    # Squared errors would spend every cut on the few largest sizes.
+    tree = DecisionTreeRegressor(
+        criterion="poisson", max_depth=5, max_leaf_nodes=8, min_samples_leaf=_LEAST_CELLS, random_state=0
+    )
+    fold, predicted = rng.permutation(table.source.max() + 1)[table.source[drawn]] % 4, np.empty(len(y))
+    for out in fold == np.unique(fold)[:, None]:
+        predicted[out] = tree.fit(x[~out], y[~out]).predict(x[out]) if not out.all() else y.mean()
+    r2 = float(r2_score(y, predicted))
+    if d2_tweedie_score(y, predicted, power=1) < _LEAST_D2:
         raise LeftOut(f"a shallow tree does not tell where the pair interacts (held-out R² {r2:.2f})")
     # Pruning, unlike stopping early, keeps the weak first cuts that lead to a small hot spot.
-    nodes = tree.set_params(ccp_alpha=0.02).fit(x, y, weights).tree_
-    level = nodes.value[:, 0, 0] * np.sqrt(variance) + mean
-    share = nodes.weighted_n_node_samples / weights.sum()
-    leaves = sorted(
-        _leaves(nodes, 0, np.zeros(len(axes)), np.ones(len(axes))), key=lambda leaf: -level[leaf[0]]
-    )
-    hot = [leaf for leaf in leaves[:-1][:_MOST_RULES] if level[leaf[0]] > mean]
-    cold = [node for node, _, _ in leaves[len(hot) :]]
-    return Rules(
-        rules=[
-            Rule(bounds=_bounds(space, axes, low, high), magnitude=level[node], share=share[node])
-            for node, low, high in hot
-        ],
-        elsewhere=float(np.average(level[cold], weights=share[cold])),
-        r2=r2,
-    )
+    tree.set_params(ccp_alpha=0.02 * tree.tree_.impurity[0]).fit(x, y)
+    leaf = tree.apply(table.x.reshape(-1, len(axes))).reshape(relative.shape)
+    rules = {}
+    for node, low, high in _leaves(tree.tree_, 0, np.zeros(len(axes)), np.ones(len(axes))):
+        inside = leaf == node
+        # A step of a discrete parameter belongs to both of its levels.
+        cells, steps = inside.any(axis=1), np.flatnonzero(space.discrete[axes[:2]])
+        bounds = _bounds(space, axes, low, high) | {
+            space.names[axes[k]]: space.bounds(
+                axes[k], table.lower[cells, k].min(), table.upper[cells, k].max()
+            )
+            for k in steps[(low[steps] > 0) | (high[steps] < 1)]
+        }
+        rules[node] = Rule(bounds=bounds, magnitude=table.size[inside].mean(), share=inside.mean())
+    ranked = sorted(rules, key=lambda node: -rules[node].magnitude)
+    hot = [node for node in ranked[:-1][:_MOST_RULES] if rules[node].magnitude > mean]
+    return Rules(rules=[rules[node] for node in hot], elsewhere=table.size[~np.isin(leaf, hot)].mean(), r2=r2)

@@ -120,3 +120,36 @@ def test_the_printed_equation_reproduces_the_model_far_from_zero(explore, low):
 def test_under_a_prior_the_equation_names_what_it_is_of(explore):
     report = explore(lambda a, b: np.exp(2 * a * b), "ab", 150, prior="multiply")
     assert ha.explain(report, "a", "b").formula == "log|y| = 2*a*b"
+
+
+def test_a_long_sum_is_given_whole(explore):
+    slopes = {f"x{k}": 1 + k / 10 for k in range(40)}
+
+    def model(**x):
+        products = 3 * x["x0"] * x["x1"] + 2 * x["x5"] * x["x9"] - x["x20"] * x["x30"]
+        return products + sum(slopes[name] * x[name] for name in x)
+
+    equation = ha.explain(explore(model, dict.fromkeys(slopes, (0, 1)), 1000), "x0", "x1").equation
+    assert coefficients(equation) == pytest.approx(slopes | {"x0*x1": 3, "x5*x9": 2, "x20*x30": -1})
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_an_interaction_is_given_to_its_own_choice_wherever_that_is_listed(explore, place):
+    solvers = ["rk4", "euler", "radau"]
+    solvers.insert(place, "bdf")
+    parameters = {"solver": ha.Choice(solvers), "gain": (0, 1), "c": (0, 1)}
+    report = explore(lambda solver, gain, c: (solver == "bdf") * 2 * gain + c, parameters)
+    found = ha.explain(report, "solver", "gain")
+    assert found.formula == "y = 2*[solver=bdf]*gain + 1*c" and "trend only" not in found.text
+    [rule] = found.rules.rules
+    assert rule.bounds == {"solver": (solvers[max(place - 1, 0)], solvers[min(place + 1, 3)])}
+    assert (rule.magnitude, found.rules.elsewhere) == pytest.approx((6, 0), abs=0.05)
+    assert re.search(r"both \(solver (bdf to \w+|\w+ to bdf)\)", found.text)
+
+
+def test_any_of_many_choices_can_have_a_term_and_so_can_all_of_a_few():
+    many = {"a": (1, 2), "k": ha.Choice([f"s{n}" for n in range(20)])}
+    assert coefficients(fitted(lambda a, k: 2 * a * (k == "s17"), many)) == pytest.approx({"a*[k=s17]": 2})
+    few = {"a": (1, 2), "k": ha.Choice(["x", "y", "z"])}
+    equation = fitted(lambda a, k: a * (1 + (k == "y") + 4 * (k == "z")), few)
+    assert len(equation.terms) == 3 and equation.r2 == pytest.approx(1)

@@ -54,14 +54,32 @@ def test_partial_dependence_matches_hookers_closed_form():
 
 def test_rules_find_a_corner_and_its_true_share_from_crowded_points():
     rng = np.random.default_rng(0)
-    points = np.vstack([rng.random((600, 3)), rng.uniform([0.7, 0, 0], [1, 0.4, 1], (1400, 3))])
+    points = np.vstack([rng.random((20_000, 3)), rng.uniform([0.7, 0, 0], [1, 0.4, 1], (1400, 3))])
     size = 10.0 * ((points[:, 0] > 0.7) & (points[:, 1] < 0.4) & (points[:, 2] > 0.5))
-    tree = fit_rules(CUBE, np.arange(3), *evened(points, size, np.arange(2), np.zeros((100, 100))))
+    axes, magnitude = np.arange(3), np.zeros((100, 100))
+    magnitude[70:, :40] = 5
+    tree = fit_rules(CUBE, axes, evened(CUBE, axes, 0.01, points, size, magnitude))
     (rule,) = tree.rules
     assert np.allclose([rule.bounds[name] for name in "abc"], [(0.7, 1), (0, 0.4), (0.5, 1)], atol=0.02)
     assert rule.share == pytest.approx(0.06, abs=0.015) and rule.magnitude == pytest.approx(10, rel=0.05)
     with pytest.raises(LeftOut, match="does not tell"):
-        fit_rules(CUBE, np.arange(3), points, rng.permutation(size), np.ones(len(size)))
+        fit_rules(CUBE, axes, evened(CUBE, axes, 0.01, points, rng.permutation(size), np.ones((100, 100))))
+
+
+def test_rules_give_the_mean_sizes_of_a_narrow_ridge_over_the_uniform_box(explore):
+    def ridge(a, b, c):
+        return np.tanh(25 * (b - a * (0.6 + 0.2 * c)))
+
+    report = explore(ridge, "abc", 700, vectorized=True)
+    found, space = ha.explain(report, "a", "b"), report.evidence.space
+    step, rng = found.dependence.step, np.random.default_rng(0)
+    assert found.rules.rules
+    for rule in found.rules.rules:
+        low, high = space.box(rule.bounds)
+        lower, upper = space.stencils_at(rng.uniform(low, high, (20_000, 3)), step, 0)
+        y = [ridge(**space.columns(np.where([i, j, 0], upper, lower))) for i in (0, 1) for j in (0, 1)]
+        assert rule.magnitude == pytest.approx(np.abs(y[0] - y[1] - y[2] + y[3]).mean() / step**2, rel=0.25)
+        assert rule.share == pytest.approx(np.prod(high - low), rel=0.15)
 
 
 def test_the_search_climbs_a_peak_beside_failures():
