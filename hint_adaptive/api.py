@@ -130,7 +130,7 @@ def run(
     study: Study, backend: simulators.Backend, workers: int | None, store: Path | None, progress: bool
 ) -> tuple[Report, bool]:
     """The report, and whether the study ran to its end and not to a Ctrl-C."""
-    with open_study(study, backend, workers, store, keep=True) as controller:
+    with open_study(study.check_budget(), backend, workers, store, keep=True) as controller:
         try:
             with progress_bar(controller, shown=progress) as tick:
                 finished = controller.run(tick=tick)

@@ -50,6 +50,11 @@ def _number(value: Any) -> Any:
     return _plain(value)
 
 
+def is_unicode(text: str) -> bool:
+    """JSON and Python allow a lone surrogate, which no store or report can hold."""
+    return text.isascii() or text.encode(errors="replace").decode() == text
+
+
 Whole = Annotated[int, BeforeValidator(_number)]
 Number = Annotated[float, BeforeValidator(_number)]
 Plain = Annotated[Value, BeforeValidator(_plain)]
@@ -126,6 +131,8 @@ class Parameter(Frozen):
                 return f"needs 2 to {MAX_CHOICES} choices, not {len(self.choices)}"
             if any(isinstance(choice, float) and not math.isfinite(choice) for choice in self.choices):
                 return "needs finite choices"
+            if not all(is_unicode(choice) for choice in self.choices if isinstance(choice, str)):
+                return "has a choice that is not valid Unicode"
             return "lists a choice twice" if len(set(self.choices)) < len(self.choices) else None
         if self.low is None or self.high is None:
             return "needs both low and high, or choices"
@@ -181,7 +188,7 @@ class Function:
 def _function(raw: Any, info: ValidationInfo) -> Function:
     if callable(raw):
         return Function(getattr(raw, "__name__", type(raw).__name__).strip("<>"), raw)
-    if isinstance(raw, str) and raw.strip():
+    if isinstance(raw, str) and raw.strip() and is_unicode(raw):
         return Function(raw.strip(), folder=(info.context or {}).get("folder"))
     if isinstance(raw, Function):
         return raw
@@ -312,6 +319,15 @@ class Study(Frozen):
     def limit(self) -> int:
         """The evaluations at which the study ends."""
         return self.budget or MAX_EVALUATIONS
+
+    def check_budget(self) -> Self:
+        """For a study that is about to run. A stored one opens whatever its budget."""
+        if self.copies > 1 and self.limit < (least := 4 * self.copies):
+            raise SpecError(
+                f"budget: with {self.copies} repeats one stencil takes {least} evaluations, so {self.limit} "
+                "can show nothing; raise the budget or lower repeats"
+            )
+        return self
 
     def changed(self, **settings: Any) -> Self:
         with checked():

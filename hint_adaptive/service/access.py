@@ -12,7 +12,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hint_adaptive.errors import HintError
-from hint_adaptive.service.documents import ERRORS, MAX_BODY_BYTES, ForbiddenError, Role, UnauthorizedError
+from hint_adaptive.service.documents import (
+    ERRORS,
+    MAX_BODY_BYTES,
+    ForbiddenError,
+    Role,
+    UnauthorizedError,
+    check_json,
+)
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.registry import Registry
 
@@ -92,6 +99,15 @@ async def _turn(request: Request) -> AsyncIterator[None]:
     turns = request.app.state.turns
     async with turns.setdefault(request.scope["endpoint"], asyncio.Semaphore(READERS_AT_ONCE)):
         yield
+
+
+async def check_body(request: Request) -> None:
+    if request.method in ("POST", "PATCH"):
+        try:
+            body = await request.json()
+        except (ValueError, RecursionError):
+            return  # A route that takes a body says what is wrong with it.
+        check_json(body)
 
 
 IN_TURN = [Depends(_turn)]

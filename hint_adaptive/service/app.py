@@ -14,16 +14,16 @@ from starlette.exceptions import HTTPException
 
 from hint_adaptive.errors import HintError, SpecError
 from hint_adaptive.service import explaining, managing, metrics, reading
-from hint_adaptive.service.access import Guard, problem, refusal
-from hint_adaptive.service.documents import Problem, Role
+from hint_adaptive.service.access import Guard, check_body, problem, refusal
+from hint_adaptive.service.documents import MAX_NESTING, Problem, Role
 from hint_adaptive.service.page import routes as page
 from hint_adaptive.service.registry import Registry
 from hint_adaptive.spec import describe
 
 _LONGEST_DETAIL = 4_000
 _V1: dict[str, Any] = {
-    # Only for the OpenAPI document: `Guard` does the checking.
-    "dependencies": [Depends(HTTPBearer(auto_error=False))],
+    # The bearer is only for the OpenAPI document: `Guard` does the checking.
+    "dependencies": [Depends(HTTPBearer(auto_error=False)), Depends(check_body)],
     "responses": {
         "4XX": {"model": Problem, "description": "The request was refused."},
         507: {"model": Problem, "description": "The disk is full, or a store is damaged."},
@@ -90,6 +90,8 @@ async def _invalid(_: Request, error: RequestValidationError) -> Response:
 
 
 async def _http_error(_: Request, error: HTTPException) -> Response:
+    if isinstance(error.__cause__, RecursionError):
+        return refusal(SpecError(f"the body is nested more than {MAX_NESTING} deep"))
     code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name.lower()
     return problem(error.status_code, code, str(error.detail), error.headers)
 

@@ -9,9 +9,10 @@ from pydantic.json_schema import SkipJsonSchema
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 from hint_adaptive.findings import FailureGroup, Region, Verdict
 from hint_adaptive.simulators.snapshot import Snapshot
-from hint_adaptive.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole
+from hint_adaptive.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole, is_unicode
 
 MAX_BODY_BYTES = 4_000_000
+MAX_NESTING = 32
 MAX_STUDIES = 500
 MAX_SIMULATORS = 500
 MAX_NAME_BYTES = 200
@@ -57,6 +58,18 @@ class Problem(Frozen):
 
     error: str = Field(description="A fixed code, such as not_found, conflict, invalid or simulator.")
     detail: str = Field(description="What was wrong, for a person to read.")
+
+
+def check_json(value: Any, path: tuple[str | int, ...] = ()) -> None:
+    """Refuses JSON that parses, but could not be stored or sent back."""
+    if len(path) > MAX_NESTING:
+        raise SpecError(f"{path[0]!s:.80}: is nested more than {MAX_NESTING} deep")
+    if isinstance(value, str) and not is_unicode(value):
+        raise SpecError(f"{'.'.join(map(str, path)) or 'the body':.200}: {value!r:.80} is not valid Unicode")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            check_json(key, path)
+            check_json(item, (*path, key))
 
 
 def _file_name(name: str) -> str:

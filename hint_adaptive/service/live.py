@@ -127,7 +127,7 @@ class LiveStudy:
     def set_budget(self, budget: int | None) -> None:
         """A finished study that is given more goes on."""
         with self._changed:
-            study = self.card.study.changed(budget=budget)
+            study = self.card.study.changed(budget=budget).check_budget()
             more = self.card.state == "finished" and study.limit > self.status().evaluations
             if more:
                 self._open()

@@ -64,7 +64,9 @@ async def get_rankings(
     """The latest ranking. It may trail a running study's count; in any other state it is final."""
     document = await _document(study, (by, output))
     headers = {"ETag": document.tag}
-    if request.headers.get("if-none-match") == document.tag:
+    # A proxy that compresses weakens the tag, and If-None-Match compares weakly.
+    known = ",".join(request.headers.getlist("if-none-match")).split(",")
+    if {"*", document.tag} & {tag.strip().removeprefix("W/") for tag in known}:
         return Response(None, 304, headers)
     return Response(document.json(limit), 200, headers, "application/json")
 

@@ -25,6 +25,7 @@ from hint_adaptive.service.documents import (
     NotFoundError,
     SimulatorInfo,
     StudyStatus,
+    check_json,
 )
 from hint_adaptive.service.folder import StateFolder, move, on_disk, write
 from hint_adaptive.service.live import LiveStudy
@@ -54,9 +55,9 @@ class Registry:
         """Brings back what the folder holds. Whatever is damaged is left as it is, and stops nothing else."""
         for path in sorted(self.folder.simulators.glob("[!.]*.json")):
             try:
-                keys = json.loads(path.read_bytes())
+                check_json(keys := json.loads(path.read_bytes()))
                 self._simulators[path.stem] = keys | {"kind": str(keys["kind"])}
-            except (OSError, ValueError, TypeError, KeyError):
+            except (OSError, ValueError, TypeError, KeyError, SpecError):
                 _log.error("%s is damaged; attach simulator %r again", path, path.stem)
         for path in sorted(self.folder.studies.glob("[!.]*/")):
             try:
@@ -79,10 +80,6 @@ class Registry:
     def attach(self, new: NewSimulator) -> None:
         with self._claim("simulator", new.name, MAX_SIMULATORS):
             given = new.model_dump(exclude={"name"})
-            try:
-                json.dumps(given, ensure_ascii=False).encode()
-            except UnicodeError:
-                raise SpecError("the simulator's keys hold text that is not valid Unicode") from None
             backend = user_code.parse_backend(given, Path.cwd(), self.stopping.is_set)
             self.pool.probe(backend)
             text = user_code.keys_of(backend)
@@ -108,7 +105,7 @@ class Registry:
         with self._claim("study", new.name, MAX_STUDIES):
             keys = self._keys(new.simulator)
             settings = {key: getattr(new, key) for key in Study.model_fields}
-            study, sources = functions_pinned(Study(**settings), new.sources)
+            study, sources = functions_pinned(Study(**settings).check_budget(), new.sources)
             user_code.check_functions(study, sources, self.stopping.is_set)
             card = Card(
                 study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)

@@ -28,6 +28,7 @@ _SWITCH_SECONDS = 0.0005
 _M_ARENA_MAX = -8
 _REQUEST_GRACE_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 75
+STALL_SECONDS = 30
 
 
 class _Server(uvicorn.Server):
@@ -113,6 +114,9 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
     # Connections inherit it. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":
+        # A client that has stopped reading would keep its turn, and its copy of a store, for ever.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALL_SECONDS)
     if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         _log.warning("%s is open to the network, and plain HTTP shows the token: put TLS in front", host)
     return listener

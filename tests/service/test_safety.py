@@ -1,8 +1,11 @@
+import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -14,10 +17,11 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 import hint_adaptive as ha
+from hint_adaptive.service.access import READERS_AT_ONCE
 from hint_adaptive.service.client import Client
 from hint_adaptive.service.documents import MAX_BODY_BYTES, Name, Problem
 from hint_adaptive.spec import MAX_PARAMETERS
-from tests.service.server import COMMAND
+from tests.service.server import COMMAND, Server, eventually
 
 STUDY = {"name": "new", "simulator": "product", "parameters": dict.fromkeys("abc", (0, 1)), "budget": 30}
 
@@ -116,7 +120,7 @@ def test_bad_and_oversized_bodies_get_the_one_error_shape(server):
     assert refused(post(b" " * (MAX_BODY_BYTES + 1))) == (413, "too_large")
     assert refused(post(iter([b" " * MAX_BODY_BYTES, b"{}"]))) == (413, "too_large")
     assert "not JSON" in post(b"{").json()["detail"]
-    assert refused(post(b"[" * 100_000))[0] in (400, 422)
+    assert refused(post(b"[" * 100_000)) == (422, "invalid")
     assert refused(post(rb'{"name": "\ud800", "\ud800": 1}')) == (422, "invalid")
     odd = rb'{"name": "x", "kind": "python", "target": "models/product.py:f", "options": {"c": "\ud800"}}'
     assert refused(post(odd, "/v1/simulators")) == (422, "invalid")
@@ -129,6 +133,57 @@ def test_bad_and_oversized_bodies_get_the_one_error_shape(server):
     assert typo.json()["detail"] == "budgte: is not a known key"
     assert refused(server.http.get("/v1/nothing")) == (404, "not_found")
     assert refused(server.http.put("/v1/studies")) == (405, "method_not_allowed")
+
+
+def test_what_could_not_be_stored_or_show_anything_is_refused(server):
+    def detail(path, body, method="POST"):
+        headers = {"Content-Type": "application/json"}
+        response = server.http.request(method, f"/v1/{path}", content=json.dumps(body), headers=headers)
+        assert refused(response) == (422, "invalid")
+        return response.json()["detail"]
+
+    deep = {"c": json.loads("[" * 300 + "]" * 300)}
+    simulator = {"name": "deep", "kind": "python", "target": "models/product.py:f", "options": deep}
+    assert detail("simulators", simulator) == "options: is nested more than 32 deep"
+    with pytest.raises(ha.SpecError, match="options: is nested"):
+        server.client.attach("deep", {"kind": "python", "target": "math:hypot", "options": deep})
+    odd = STUDY["parameters"] | {"c": {"choices": ["x", "\ud800"]}}
+    assert "parameters.c.choices.1" in detail("studies", STUDY | {"parameters": odd})
+    assert "Unicode" in detail("studies/done/focus", {"box": {"a": ["\ud800", 1]}})
+    assert "Unicode" in detail(
+        "studies/done/explanation", {"first": "a", "second": "b", "baseline": {"\ud800": 1}}
+    )
+    assert "one stencil takes 200" in detail("studies", STUDY | {"repeats": 50})
+    server.client.create("repeated", "product", STUDY["parameters"], budget=20, repeats=5)
+    assert "one stencil takes 20" in detail("studies/repeated", {"budget": 19}, "PATCH")
+    assert "deep" not in [simulator.name for simulator in server.client.simulators()]
+
+    with pytest.raises(ha.SpecError, match="'c' has a choice that is not valid Unicode"):
+        ha.explore(lambda a, b, c: a, odd, workers=0)
+    with pytest.raises(ha.SpecError, match="one stencil takes 200"):
+        ha.explore(lambda a, b, c: a, STUDY["parameters"], budget=30, repeats=50, workers=0)
+
+
+def test_stalled_downloads_give_up_their_turns_and_their_copies(tmp_path, monkeypatch):
+    impatient = f"from hint_adaptive.service import server; server.STALL_SECONDS = 1; {COMMAND[-1]}"
+    monkeypatch.setattr("tests.service.server.COMMAND", [*COMMAND[:-1], impatient])
+    with Server(tmp_path) as server, ExitStack() as held:
+        server.attach(
+            "long", "import numpy as np\ndef f(a, b, c): return {'v': a * np.sin(np.arange(1e5) + b)}"
+        )
+        server.client.create("big", "long", STUDY["parameters"], budget=24)
+        server.client.wait("big")
+        request = f"GET /v1/studies/big/store HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {server.read_token}\r\n\r\n"
+        for _ in range(READERS_AT_ONCE):
+            stalled = held.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
+            stalled.sendall(request.encode())
+            assert stalled.recv(12) == b"HTTP/1.1 200"
+        with server.http_with(server.read_token) as reader:
+            whole = len(reader.get("/v1/studies/big/store").raise_for_status().content)
+        eventually(lambda: len(list(server.state.rglob("study.hint"))) == 1)
+        with pytest.raises(ConnectionResetError):
+            stalled.makefile("rb").read(whole)
+    assert "Traceback" not in server.log.read_text()
 
 
 def test_schemathesis_finds_no_server_error(server, monkeypatch, tmp_path):

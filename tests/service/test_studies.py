@@ -37,8 +37,11 @@ def test_a_finished_study_serves_what_its_exported_store_holds(server, tmp_path)
 def test_empty_query_values_are_the_defaults_and_an_unchanged_ranking_is_not_resent(server):
     first = server.http.get("/v1/studies/done/rankings?by=&output=")
     assert (first.json()["by"], first.json()["output"]) == ("local", "y")
-    again = server.http.get("/v1/studies/done/rankings", headers={"If-None-Match": first.headers["ETag"]})
-    assert (again.status_code, again.content) == (304, b"")
+    tag = first.headers["ETag"]
+    for known in (tag, f"W/{tag}", f'"other", W/{tag}', "*"):
+        again = server.http.get("/v1/studies/done/rankings", headers={"If-None-Match": known})
+        assert (again.status_code, again.content) == (304, b"")
+    assert server.http.get("/v1/studies/done/rankings", headers={"If-None-Match": 'W/"other"'}).is_success
 
 
 def test_a_simulator_attached_beside_a_running_study_converges_in_the_events(server):
