@@ -1,6 +1,5 @@
 """Whether a model still gives the stored results, within its own noise."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,6 +18,8 @@ _FEW_NOISY = 12
 _MOST_NOISY = 64
 _REPEATS = 3
 _REPEATS_TO_REFUSE = 5
+_TRIES = 20
+"""A model may fail by chance, so a point has stopped working only after this many failures in a row."""
 _SUSPICIOUS = 0.3
 _FALSE_REFUSAL = 1e-4
 _SPARE_SECONDS = 2.0
@@ -35,15 +36,14 @@ class Difference(NamedTuple):
 
 
 class Comparison:
-    """`seconds` is the cost of one run, and `failing` the share of the stored runs that failed."""
+    """`seconds` is the cost of one run, and `evaluations` the number stored."""
 
-    def __init__(self, witnesses: Witnesses, rerun: Rerun, seconds: float, failing: float) -> None:
+    def __init__(self, witnesses: Witnesses, rerun: Rerun, seconds: float, evaluations: int) -> None:
         self._scattered, self._extreme = list(witnesses.scattered), list(witnesses.extreme)
         self._stored = witnesses.scattered | witnesses.extreme
         self._rerun = rerun
-        self._spare_runs = int(min(_SPARE_SECONDS / max(seconds, 1e-9), 400))
-        # A model may fail by chance, as often as the stored runs did.
-        self._tries = math.ceil(min(max(math.log(_FALSE_REFUSAL / 100) / math.log(failing), 3), 30))
+        self._evaluations = evaluations
+        self._spare_runs = int(min(max(_SPARE_SECONDS / max(seconds, 1e-9), evaluations / 5), 400))
         self._new: dict[int, list[Reading]] = defaultdict(list)
         self._broken: Difference | None = None
         samples = defaultdict(list)
@@ -52,10 +52,10 @@ class Comparison:
                 samples[name].append(values)
         self._spread = {name: _spread(np.concatenate(values)) for name, values in samples.items()}
 
-    def difference(self, evaluations: int, thorough: bool) -> Difference | None:
+    def difference(self, thorough: bool) -> Difference | None:
         """Makes a few runs if they give the stored values, and more to tell a change from noise."""
         share, fewest, most = _CLOSE_LOOK if thorough else _GLANCE
-        count = int(np.clip(share * evaluations, fewest, most))
+        count = int(np.clip(share * self._evaluations, fewest, most))
         runs = list(dict.fromkeys(self._extreme + self._scattered[:count]))
         self._repeat(runs, 1)
         names = list(dict.fromkeys(name for run in runs for name in self._unlike(run)))
@@ -75,15 +75,16 @@ class Comparison:
             wanted = np.random.default_rng(turn).permutation(wanted).tolist()
             tries = 0
             while wanted and not self._broken:
-                outcomes = self._rerun(wanted)
+                # Runs may also fail for being made together, as when licences are few.
+                batch = wanted[:1] if tries else wanted
+                outcomes = self._rerun(batch)
                 failures = [x for x in outcomes.values() if isinstance(x, Failure) and x.kind != "timeout"]
                 for run, outcome in outcomes.items():
                     if not isinstance(outcome, Failure):
                         self._new[run].append(outcome)
-                # Runs may fail for being made together, as when licences are few.
-                tries = tries + 1 if len(failures) == len(wanted) else 0
-                wanted = [failure.run for failure in failures]
-                if tries == self._tries:
+                tries = tries + 1 if len(failures) == len(batch) else 0
+                wanted = [failure.run for failure in failures] + wanted[len(batch) :]
+                if tries == _TRIES:
                     words = f"it worked, and now fails with: {failures[0].message}"
                     self._broken = Difference(wanted[0], words)
 
@@ -105,7 +106,11 @@ class Comparison:
         """An output that has repeated itself so far has changed, unless its noise is a rare event."""
         for name in names:
             runs = [run for run in self._stored if name in self._unlike(run)]
-            self._repeat(runs[:1], max(self._spare_runs, _REPEATS_TO_REFUSE))
+            rare = len(runs) < sum(map(bool, self._new.values())) / 2
+            for times in range(2, max(self._spare_runs * rare, _REPEATS_TO_REFUSE) + 1):
+                self._repeat(runs[:1], times)
+                if self._broken or not self._same(name, self._new[runs[0]][0], self._new[runs[0]][-1]):
+                    break
             if self._broken or not self._varies(name):
                 return self._broken or self._in_words(name, runs[0])
         return self._broken

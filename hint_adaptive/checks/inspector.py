@@ -78,9 +78,8 @@ class Inspector:
         """How the model's results differ from those so far. Known `edits` call for a closer look."""
         ledger = self._ledger
         seconds = ledger.seconds / max(ledger.evaluations, 1)
-        failing = (len(ledger.failures) + 1) / (ledger.evaluations + 2)
-        comparison = Comparison(self.witnesses, self._in_working_order, seconds, failing)
-        if not (found := comparison.difference(ledger.evaluations, thorough=bool(edits))):
+        comparison = Comparison(self.witnesses, self._in_working_order, seconds, ledger.evaluations)
+        if not (found := comparison.difference(thorough=bool(edits))):
             return None
         what = "; ".join(edits[:3]) or "the model, or something that it reads or imports"
         return f"at {ledger.design().in_words(found.run)}, {found.words}. What has changed: {what}"

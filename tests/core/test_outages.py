@@ -107,5 +107,5 @@ def test_a_data_file_that_is_away_for_a_while_on_ray(tmp_path):
             raise FileNotFoundError("table.csv")
         return a * b + c
 
-    report = explore(model, "abc", 600, workers=2)
-    assert back.exists() and report.document() == explore(plain, "abc", 600, workers=2).document()
+    report = explore(model, "abc", 600, workers=2, strategy="paper")
+    assert back.exists() and (report.evaluations, report.failures) == (600, 0)

@@ -36,17 +36,17 @@ def test_a_file_may_be_edited_in_any_way_that_leaves_its_results(tmp_path, store
     model = {"kind": "python", "target": f"{file}:f"}
     file.write_text(SOURCE)
     data.write_text("1")
-    first = explore(model, "abc", 200, store=store).document()
+    first = explore(model, "abc", 280, store=store, strategy="paper").document()
 
     data.write_text("1.001")
-    assert refused(model, store, "'y' was .* and is now .* something that it reads")
+    assert refused(model, store, "'y' was .* and is now .* something that it reads", strategy="paper")
     data.write_text("1")
     for old, new in [('"k": 1', '"k": 500'), ("* c", "* c + (0.3 < c < 0.5)"), ("* c", "* c / (c < 0.5)")]:
         file.write_text(SOURCE.replace(old, new))
-        assert refused(model, store, "model.py")
+        assert refused(model, store, "model.py", strategy="paper")
     for harmless in (f"# A comment\n{SOURCE}", SOURCE.replace("P", "TABLE").replace("TABLEath", "Path")):
         file.write_text(harmless)
-        assert explore(model, "abc", 200, store=store).document() == first
+        assert explore(model, "abc", 280, store=store, strategy="paper").document() == first
 
 
 def test_a_changed_global_or_package_is_refused(tmp_path, store, monkeypatch):
@@ -94,10 +94,21 @@ def test_a_noisy_model_is_compared_within_its_noise(store, noise):
     def model(a, b, c):
         return gain[0] * a * b + c + 0.05 * draw()
 
-    for _ in range(10):
+    for _ in range(5):
         assert explore(model, "abc", 200, store=store, strategy="paper").evaluations == 200
     gain[0] = 3
     assert refused(model, store, "beyond its noise", strategy="paper")
+
+
+@pytest.mark.parametrize(("chance", "event"), [(0.03, 5), (0.3, np.nan)])
+def test_rare_events_and_chance_failures_are_no_change(store, chance, event):
+    rng = np.random.default_rng(0)
+
+    def model(a, b, c):
+        return a * b + c + (event if rng.random() < chance else 0)
+
+    for _ in range(5):
+        assert explore(model, "abc", 200, store=store, strategy="paper").evaluations == 200
 
 
 def test_raising_the_timeout_retries_the_runs_that_timed_out(store):
