@@ -171,7 +171,8 @@ class TimeCourseBackend(ExternalBackend):
         path = (folder / self.path.expanduser()).absolute()
         if not path.is_file():
             raise SpecError(f"the model file {path} does not exist")
-        return self.model_copy(update={"path": path})._pinned([path])
+        backend = self.model_copy(update={"path": path})
+        return backend._pinned(backend.files())
 
     def files(self) -> list[Path]:
         return [self.path]

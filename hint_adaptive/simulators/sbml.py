@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
 from xml.etree import ElementTree
 
@@ -11,15 +13,28 @@ from pydantic import Field
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
-from hint_adaptive.simulators.sbml_state import ARMED, OWN, restated
+from hint_adaptive.simulators.sbml_state import ALIAS, ARMED, OWN, restated
 from hint_adaptive.spec import Number
 
+_EXTERNAL = "*/{*}externalModelDefinition"
 _LOCAL_PARAMETERS = ("localParameter", "parameter")
 
 
 class SbmlBackend(TimeCourseBackend):
     kind: Literal["sbml"] = "sbml"
     absolute_tolerance: Number = Field(1e-14, gt=0, le=1e-2, description="Scaled by each initial amount.")
+
+    def files(self) -> list[Path]:
+        """With the files that its submodels come from."""
+        found = [self.path]
+        for path in found:
+            with suppress(OSError, ValueError, ElementTree.ParseError):  # Loading says what is wrong.
+                for definition in ElementTree.parse(path).iterfind(_EXTERNAL):
+                    sources = (value for key, value in definition.items() if key.endswith("}source"))
+                    source = (path.parent / next(sources, "").removeprefix("file:")).resolve()
+                    if source.is_file() and source not in map(Path.resolve, found):
+                        found.append(source)
+        return found
 
     def inputs(self) -> list[str]:
         return _settable(self._load())
@@ -30,7 +45,10 @@ class SbmlBackend(TimeCourseBackend):
         changing = list(runner.getRateRuleIds())
         names = [name for name in _parameters(runner) if name not in {*derived, *changing}]
         outputs = [*runner.model.getFloatingSpeciesIds(), *changing]
-        return Outline({name: runner[name] for name in names}, {"outputs": list(dict.fromkeys(outputs))})
+        return Outline(
+            {name: runner[_selection(runner, name)] for name in names},
+            {"outputs": list(dict.fromkeys(outputs))},
+        )
 
     def build(self, parameters: Sequence[str]) -> Simulator:
         self.check_unchanged()
@@ -51,6 +69,9 @@ class SbmlBackend(TimeCourseBackend):
             if (root.get("level"), root.get("version")) == ("2", "1"):
                 text = re.sub(r"""(?<=sbml/level2)(?=["'])""", "/version2", text)
                 text = re.sub(r"""(<sbml\b[^>]*\sversion\s*=\s*["'])1""", r"\g<1>2", text, count=1)
+            if root.find(_EXTERNAL) is not None:
+                # Its submodels' files are found from its own path.
+                root = ElementTree.fromstring(text := roadrunner.RoadRunner(str(self.path)).getSBML())
             runner = roadrunner.RoadRunner(text)
             if any(root.find(f".//{{*}}kineticLaw//{{*}}{tag}") is not None for tag in _LOCAL_PARAMETERS):
                 runner = roadrunner.RoadRunner(runner.getParamPromotedSBML(text))
@@ -83,6 +104,13 @@ def _settable(runner: Any) -> list[str]:
     return [name for name in _quantities(runner) if name not in ruled]
 
 
+def _selection(runner: Any, name: str) -> str:
+    """As in SBML's own formulas, a species stands for its concentration unless it is declared an amount."""
+    if ALIAS + name in runner.model.getGlobalParameterIds():
+        return ALIAS + name
+    return f"[{name}]" if name in _species(runner) and not runner.getHasOnlySubstanceUnits(name) else name
+
+
 class _Network(Simulator):
     def __init__(
         self, backend: SbmlBackend, runner: Any, parameters: Sequence[str], fixed: dict[str, Any]
@@ -94,11 +122,7 @@ class _Network(Simulator):
         reactions = [name for name in runner.model.getReactionIds() if not name.startswith(OWN)]
         readable = [*species, *_quantities(runner), *reactions]
         require(owner, "id", backend.outputs, dict.fromkeys([*readable, *(f"[{name}]" for name in species)]))
-        # As in SBML's own formulas, a species stands for its concentration unless it is declared an amount.
-        selections = [
-            f"[{name}]" if name in species and not runner.getHasOnlySubstanceUnits(name) else name
-            for name in backend.outputs
-        ]
+        selections = [_selection(runner, name) for name in backend.outputs]
         self._keys = {name: f"init({symbol})" for name, symbol in _as_parameters(runner, names).items()}
         runner.timeCourseSelections = selections
         runner.integrator.relative_tolerance = backend.tolerance

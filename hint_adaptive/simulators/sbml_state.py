@@ -1,4 +1,4 @@
-"""Restates the parts of an SBML model that roadrunner's reset does not reach. The model's meaning is kept."""
+"""Restates the parts of an SBML model that roadrunner resets or reads wrongly. The model's meaning is kept."""
 
 from typing import Any
 from xml.dom import minidom
@@ -7,6 +7,8 @@ OWN = "hint_adaptive_"
 """Starts every id that is added to a model."""
 ARMED = f"{OWN}armed"
 """A parameter of models with delayed events. While it is 0, none of those is triggered."""
+ALIAS = f"{OWN}alias_"
+"""Before an id that roadrunner reads as its clock, this names a parameter with that id's value."""
 _MATHML = "http://www.w3.org/1998/Math/MathML"
 _LISTS = (
     "listOfParameters",
@@ -15,6 +17,7 @@ _LISTS = (
     "listOfConstraints",
     "listOfReactions",
 )
+_QUANTITIES = ("listOfParameters", "listOfSpecies", "listOfCompartments", "listOfReactions")
 _TARGETS = {
     "initialAssignment": "symbol",
     "assignmentRule": "variable",
@@ -30,7 +33,8 @@ def restated(text: str) -> str | None:
     if not models:
         return None
     model = _Model(document, models[0])
-    return document.toxml() if any([model.free_stoichiometries(), model.gate_delayed_events()]) else None
+    changes = [model.free_stoichiometries(), model.gate_delayed_events(), model.alias_times()]
+    return document.toxml() if any(changes) else None
 
 
 def _find(node: minidom.Document | minidom.Element, tag: str) -> list[minidom.Element]:
@@ -100,6 +104,21 @@ class _Model:
         if formulas:
             self._add("listOfParameters", "parameter", id=ARMED, value="0", constant="true")
         return bool(formulas)
+
+    def alias_times(self) -> bool:
+        places = [place for tag in _QUANTITIES for place in _find(self._model, tag)]
+        ids = {
+            e.getAttribute("id")
+            for place in places
+            for e in place.childNodes
+            if isinstance(e, minidom.Element)
+        }
+        times = sorted(name for name in ids if name.lower() == "time")
+        for name in times:
+            self._add("listOfParameters", "parameter", id=ALIAS + name, constant="false")
+            rule = self._add("listOfRules", "assignmentRule", variable=ALIAS + name)
+            rule.appendChild(self._math(f"<ci>{name}</ci>"))
+        return bool(times)
 
     def _math(self, content: str) -> minidom.Element:
         parsed = minidom.parseString(f'<math xmlns="{_MATHML}">{content}</math>')

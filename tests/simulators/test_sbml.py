@@ -175,3 +175,28 @@ def test_a_stoichiometry_follows_its_initial_assignment():
 def test_the_solver_does_not_step_over_a_brief_input(keys):
     points = [{"a": 2, "k": k} for k in (1e-6, 1e-3, 1)]
     assert finals("brief_dose.xml", "y", points, **keys) == pytest.approx([np.pi**0.5] * 3)
+
+
+def test_an_id_called_time_is_not_the_clock(tmp_path):
+    text = (Path(__file__).parent / "data" / "stoichiometry.xml").read_text()
+    (tmp_path / "m.xml").write_text(text.replace("burst", "time"))
+    for output in ("time", "B"):
+        assert finals(tmp_path / "m.xml", output, [{"time": 3}], end_time=40) == pytest.approx([3])
+
+
+def test_a_submodels_file_is_found_and_is_part_of_the_model(tmp_path):
+    inner = tmp_path / "inner.xml"
+    inner.write_text((Path(__file__).parent / "data" / "stoichiometry.xml").read_text())
+    (tmp_path / "outer.xml").write_text(
+        """<sbml xmlns="http://www.sbml.org/sbml/level3/version2/core" level="3" version="2"
+        xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:required="true">
+        <model id="outer"><comp:listOfSubmodels><comp:submodel comp:id="cell" comp:modelRef="inner"/>
+        </comp:listOfSubmodels></model><comp:listOfExternalModelDefinitions>
+        <comp:externalModelDefinition comp:id="inner" comp:source="inner.xml"/>
+        </comp:listOfExternalModelDefinitions></sbml>"""
+    )
+    assert finals(tmp_path / "outer.xml", "cell__B", [{"cell__burst": 3}], end_time=40) == pytest.approx([3])
+    model = backend(tmp_path, path="outer.xml", outputs=["cell__B"])
+    inner.write_text(inner.read_text() + " ")
+    with pytest.raises(SimulatorError, match=r"inner\.xml has changed"):
+        model.build([])
