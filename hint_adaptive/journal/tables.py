@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from hint_adaptive.errors import StoreError
+from hint_adaptive.simulators.digest import digest
 from hint_adaptive.spec import Study
 
 FORMAT = 2
@@ -55,7 +56,11 @@ def header(db: sqlite3.Connection, path: Path) -> tuple[Study, dict[str, str]]:
         raise sqlite3.DatabaseError("it has been cut short")
     try:
         spec, fingerprint = db.execute("SELECT spec, simulator FROM study").fetchone()
-        return Study.model_validate_json(spec), json.loads(fingerprint)
+        labels = dict(json.loads(fingerprint))
+        # Format 1 spelt out a program's arguments.
+        if str(command := labels.get("the command")).startswith("["):
+            labels["the command"] = digest(str(command))
+        return Study.model_validate_json(spec), labels
     except (TypeError, ValueError) as error:
         raise sqlite3.DatabaseError("its description of the study is damaged") from error
 

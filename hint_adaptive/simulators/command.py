@@ -18,7 +18,7 @@ from pydantic import Field, field_validator
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.digest import file_digest
+from hint_adaptive.simulators.digest import digest, file_digest
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.redaction import Redactor
 from hint_adaptive.simulators.supervisor import Supervisor
@@ -80,7 +80,8 @@ class CommandBackend(ExternalBackend):
             option + (Path(value).name if os.path.isabs(value) else value)
             for option, value in map(_split, self.command)
         ]
-        labels = super().fingerprint() | {"the command": json.dumps(words)}
+        # Stores are shared, and a refusal quotes this, so it must not hold a licence key.
+        labels = super().fingerprint() | {"the command": digest(json.dumps(words))}
         files = self.files()
         if len({path.name for path in files}) < len(files):
             # Files of one name share a label, under which only the last would count.

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from hint_adaptive.errors import SimulatorError
+from hint_adaptive.simulators.waiting import announced
 from hint_adaptive.workers.hosts import Host, LostError, StarvedError
 from hint_adaptive.workers.share import Share
 from hint_adaptive.workers.site import Site
 from hint_adaptive.workers.turns import Turn, Turns
 
 _MAX_LOST_STARTS = 3
+_SLOW_BUILD = "still waiting for the simulator to be built; a server may have queued a job to answer"
 
 
 class Seat:
@@ -85,7 +87,7 @@ class Seat:
             if not host.wait_until_ready(lambda: share.open):
                 return
             start = time.monotonic()
-            with self._interruptible(share):
+            with self._interruptible(share), announced(_SLOW_BUILD):
                 self._vectorized = host.call("load", share.recipe)
         except StarvedError:
             self._drop_host()

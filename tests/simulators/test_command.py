@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -13,7 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hint_adaptive.errors import SimulatorError, SpecError
+import hint_adaptive as ha
+from hint_adaptive.errors import SimulatorError, SpecError, StoreError
 from hint_adaptive.simulators import exchange, parse_backend
 
 DATA = Path(__file__).parent / "data"
@@ -161,6 +163,26 @@ def test_a_refused_command_is_not_quoted(tmp_path, command):
     with pytest.raises(SpecError) as caught:
         parse_backend({"kind": "command", "command": command}, tmp_path)
     assert "SECRET" not in str(caught.value)
+
+
+def test_a_store_knows_its_command_without_holding_it(tmp_path):
+    def explore(key, budget):
+        model = driver(tmp_path, 'echo $HINT_ADAPTIVE_SEED > "$3"', command=["./driver.sh", key])
+        return ha.explore(
+            model, {"a": (0, 1), "b": (0, 1)}, budget=budget, workers=0, store=store, progress=False
+        )
+
+    store = tmp_path / "study.hint"
+    made = explore("SECRET", 60).evaluations
+    assert b"SECRET" not in store.read_bytes()
+    with closing(sqlite3.connect(store)) as db, db:
+        labels = json.loads(db.execute("SELECT simulator FROM study").fetchone()[0])
+        released = labels | {"the command": json.dumps(["driver.sh", "SECRET"])}
+        db.execute("UPDATE study SET simulator = ?", [json.dumps(released)])
+    with pytest.raises(StoreError, match="the command was") as caught:
+        explore("SECRET2", 60)
+    assert "SECRET" not in str(caught.value)
+    assert explore("SECRET", 60).evaluations == made
 
 
 def test_a_driver_finds_its_files_in_dakotas_variables(tmp_path):
