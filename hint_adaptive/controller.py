@@ -60,6 +60,8 @@ class Controller:
         self._in_flight = 0
         self._uncommitted: list[Results] = []
         self._focuses: deque[Focus] = deque()
+        self.focus_runs: range | None = None
+        """The runs of the latest focus, once they are planned."""
         self._barren: tuple[int, int, int] | None = None
         self._report: Report | None = None
 
@@ -100,7 +102,11 @@ class Controller:
             raise SpecError("a focus needs a pair, a box or both")
         if self.evaluations - self._ledger.explaining >= self.study.limit:
             raise SpecError("the budget is spent; raise it before you focus")
+        self.focus_runs = None
         self._focuses.append(focus)
+
+    def count_finished(self, runs: range) -> int:
+        return int(self._ledger.finished[runs.start : runs.stop].sum())
 
     def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
         """Runs to the end and returns True, or until `stop` is set. Runs under way then go on: see `drain`."""
@@ -256,6 +262,8 @@ class Controller:
             self._recall()
             planned = plan_focus(self._ledger.evidence(), self._focuses.popleft(), self._room())
             self._waiting = np.concatenate([self._open(planned), self._waiting])
+            if not self._focuses:
+                self.focus_runs = range(*self._ledger.round_ends[-2:])
         if self._room() < 0:
             self._recall()
         room = max(self._room(), 0)

@@ -187,7 +187,7 @@ class Explanation(Frozen):
         subject = f"{' × '.join(self.pair)} on {self.quantity}"
         if self.verdict == "not_seen":
             return f"{subject}: no interaction was seen."
-        which = f" (region {self.region}, of 0 to {self.regions - 1})" if self.regions > 1 else ""
+        which = f" (region {self.region + 1} of {self.regions})" if self.regions > 1 else ""
         return f"{subject}: {self.verdict}, {self.effect}, for {in_words(self.bounds)}{which}."
 
     def _equation(self, equation: Equation) -> str:

@@ -128,6 +128,11 @@ class Headline(Frozen):
     settled: float = 0
 
 
+class FocusRound(Frozen):
+    planned: int
+    finished: int
+
+
 class StudyStatus(Headline):
     name: str
     state: State
@@ -135,6 +140,9 @@ class StudyStatus(Headline):
     evaluations: int = 0
     failures: int = 0
     budget: int | None = None
+    focus: FocusRound | None = Field(
+        default=None, description="The runs of the latest focus since the service started, once planned."
+    )
     simulator: str | None = None
     created: datetime | None = None
     parameters: dict[str, Parameter] = {}  # noqa: RUF012

@@ -14,7 +14,7 @@ from hint_adaptive.errors import HintError, OutageError, StoreError
 from hint_adaptive.journal import Journal
 from hint_adaptive.report import Report
 from hint_adaptive.service import stored, user_code
-from hint_adaptive.service.documents import ConflictError, NotFoundError, State, StudyStatus
+from hint_adaptive.service.documents import ConflictError, FocusRound, NotFoundError, State, StudyStatus
 from hint_adaptive.service.isolation import ChildProcess
 from hint_adaptive.service.page import opening
 from hint_adaptive.service.publishing import Publisher
@@ -51,6 +51,8 @@ class LiveStudy:
         self._controller: Controller | None = None
         self._child = ChildProcess(lambda: self._ending)
         """Runs the readout functions. Each controller gets a new one."""
+        self._focused: tuple[range, FocusRound] | None = None
+        """The latest focus, as it stood when the controller was last closed."""
         self._held = ExitStack()
         self._holds_unstored = False
         self._thread: threading.Thread | None = None
@@ -71,6 +73,7 @@ class LiveStudy:
             evaluations=evaluations,
             failures=failures,
             budget=card.study.budget,
+            focus=self._focus_round(controller),
             simulator=card.simulator,
             created=card.created,
             parameters=card.study.parameters,
@@ -145,6 +148,7 @@ class LiveStudy:
                 raise ConflictError(f"study {self.name!r} has failed; resume it before you focus")
             try:
                 self._open().focus(focus)
+                self._focused = None
                 if self.card.state == "paused":
                     self._save(focuses=(*self.card.focuses, focus)[-_MOST_FOCUSES:])
                 else:
@@ -305,9 +309,20 @@ class LiveStudy:
                 self._held = held.pop_all()
         return self._controller
 
+    def _focus_runs(self, controller: Controller) -> range | None:
+        runs, earlier = controller.focus_runs, self._focused
+        return earlier[0] if runs is None and earlier else runs
+
+    def _focus_round(self, controller: Controller | None) -> FocusRound | None:
+        if controller and (runs := self._focus_runs(controller)) is not None:
+            return _progress(controller, runs)
+        return earlier[1] if (earlier := self._focused) else None
+
     def _close_if_idle(self) -> None:
         if self._controller and not (self._thread or self._borrowers or self._holds_unstored):
             self._counts = self._controller.evaluations, self._controller.failures
+            if (runs := self._focus_runs(self._controller)) is not None:
+                self._focused = runs, _progress(self._controller, runs)
             self._controller = None
             self._held.close()
 
@@ -316,3 +331,7 @@ def _is_full_disk(error: Exception) -> bool:
     """Or a quota."""
     causes = ("disk is full", "No space left", "quota", "File too large")
     return isinstance(error, StoreError) and any(cause in str(error.__cause__) for cause in causes)
+
+
+def _progress(controller: Controller, runs: range) -> FocusRound:
+    return FocusRound(planned=len(runs), finished=controller.count_finished(runs))

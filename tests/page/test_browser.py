@@ -1,12 +1,15 @@
 import io
 import re
+import shlex
+import signal
+import subprocess
 
 import pandas
 import pytest
 from playwright.sync_api import expect
 
 from tests.page.conftest import DOLLARS, FORMULA, SCRIPT
-from tests.service.server import Server, eventually
+from tests.service.server import COMMAND, Server, eventually
 
 MODEL = """
 import math
@@ -53,6 +56,19 @@ def aim(page, across, down):
     layer.hover(position={"x": across * frame["width"], "y": down * frame["height"]})
 
 
+def test_the_steps_on_an_empty_services_page_lead_to_a_study(page, tmp_path):
+    with Server(tmp_path) as server:
+        page.goto(server.link)
+        expect(page.locator(".first-steps code")).to_have_count(3)
+        source, *commands = page.locator(".first-steps code").all_inner_texts()
+        (tmp_path / "model.py").write_text(source)
+        for command in commands:
+            arguments = [*COMMAND, *shlex.split(command)[1:]]
+            subprocess.run(arguments, cwd=tmp_path, env=server.environment, check=True)
+        expect(page.locator("#studies .chip")).to_have_text(["a × b"])
+        page.goto("about:blank")
+
+
 def test_the_link_signs_in_and_the_ranking_changes_without_a_reload(server, page):
     page.goto(server.link)
     expect(page.locator("#simulators")).to_contain_text("python")
@@ -93,6 +109,9 @@ def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     server.client.set_budget("steered", before + 350)
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("h1")).to_contain_text("finished")
+    made = server.client.status("steered").focus.finished
+    assert made > 150
+    expect(page.locator("#focus-note")).to_contain_text(f"Done: {made} evaluations in <script> 0.6 to 0.8")
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Evaluations (CSV)").click()
@@ -163,6 +182,87 @@ def test_a_failed_study_says_why(server, page):
     page.goto(f"{server.link}&study=broken")
     expect(page.locator("main .bad")).to_contain_text("<b>no licence</b>")
     expect(page.get_by_role("button", name="Try again")).to_be_visible()
+    expect(page.locator("#replacing code")).to_have_text("hint-adaptive delete broken")
+
+
+def test_another_study_under_the_same_name_replaces_every_view(server, page):
+    server.attach("other", "def f(**x): return x['c'] * x['d']")
+    server.client.create("reused", "model", PARAMETERS, budget=150)
+    server.client.wait("reused")
+    page.goto(f"{server.link}&study=reused")
+    expect(page.locator("#explanation")).to_contain_text(LEADER)
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
+    server.client.delete("reused")
+    server.client.create("reused", "other", PARAMETERS, budget=150)
+    server.client.wait("reused")
+    page.evaluate("delete document.hidden")
+    expect(page.locator("#ranking tbody a")).to_have_text(["c × d"])
+    expect(page.locator("#explanation")).to_contain_text("y = 1*c*d")
+    server.client.delete("reused")
+    expect(page.locator(".toasts")).to_contain_text("there is no study")
+    expect(page.locator("#ranking")).to_have_count(0)
+    page.goto("about:blank")
+    page.errors[:] = [error for error in page.errors if "404" not in error]
+
+
+def test_the_budget_field_shows_what_is_in_force_and_asks_before_no_end(server, page):
+    server.attach("gated", "import time\ndef f(**x): return time.sleep(0.01) or x['c'] * x['d']")
+    server.client.create("funded", "gated", PARAMETERS, budget=5000)
+    server.client.pause("funded")
+    page.goto(f"{server.link}&study=funded")
+    field = page.get_by_label("Budget", exact=True)
+    set_budget(page, 6000)
+    expect(page.locator(".stats")).to_contain_text("of 6,000")
+    server.client.set_budget("funded", 7000)
+    expect(field).to_have_value("7000")
+
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    set_budget(page, "")
+    expect(field).to_have_value("7000")
+    assert server.client.status("funded").budget == 7000
+    page.once("dialog", lambda dialog: dialog.accept())
+    set_budget(page, "")
+    eventually(lambda: server.client.status("funded").budget is None)
+    expect(page.locator(".stats")).not_to_contain_text("7,000")
+
+    field.fill(str(budget := server.client.status("funded").evaluations + 20))
+    expect(page.locator("#in-force")).to_have_text("In force: no end")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("h1")).to_contain_text("finished")
+    assert server.client.status("funded").evaluations == budget
+
+    page.goto(f"{server.url}/#study=funded&first=c&second=d")
+    expect_map(page, "c × d")
+    page.locator("#map-layer").focus()
+    press(page, "Enter", "ArrowRight", "ArrowUp", "Enter")
+    expect(page.locator("#focus-note")).to_contain_text("the budget is spent")
+    assert "422" in page.errors.pop()
+    set_budget(page, budget + 5)
+    expect(page.locator("#focus-note")).to_contain_text("a box on the map")
+
+
+def test_a_silent_service_makes_the_page_say_how_old_it_is(server, finished, page):
+    page.goto(f"{server.link}&study={finished}")
+    expect_map(page, LEADER)
+    evaluations = server.client.status(finished).evaluations
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.locator(".toasts")).to_contain_text(f"as of {evaluations} evaluations")
+        expect(page.locator("h1")).to_contain_text("last seen finished")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    expect(page.locator(".toasts")).to_be_empty()
+
+
+def test_a_new_tab_is_signed_in_and_out_with_the_others(server, finished, browser):
+    with browser.new_context() as context:
+        first, second = context.new_page(), context.new_page()
+        first.goto(server.link)
+        second.goto(f"{server.url}/#study={finished}")
+        expect(second.locator("h1")).to_contain_text(finished)
+        assert second.evaluate("localStorage.length") == 0 and not context.cookies()
+        second.get_by_role("button", name="Sign out").click()
+        expect(first.get_by_label("Token")).to_be_visible()
 
 
 def test_the_page_recovers_after_a_restart(server, finished, page):

@@ -32,7 +32,9 @@ function patch(parent, children) {
     }
     node.props = child.props;
     patch(node, child.children);
-    if (child.tag === "select") node.value = child.props.value;
+    // Once a field has been typed in, its attribute no longer decides what it shows.
+    const { value } = child.props;
+    if (["select", "input"].includes(child.tag) && value != null && node.value !== String(value)) node.value = value;
   });
   while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }

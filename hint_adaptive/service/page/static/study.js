@@ -30,7 +30,8 @@ function stats({ evaluations, failures, budget }, ranking) {
     stat("Evaluations", h("span", { id: "evaluations" }, count(evaluations)), budget && h("small", {}, ` of ${count(budget)}`)),
     stat("Failed", count(failures)),
     stat("Confirmed pairs", ranking ? [count(confirmed), h("small", {}, ` of ${count((size * (size - 1)) / 2)}`)] : "–"),
-    stat("Ranking settled", ranking ? `${Math.round(100 * ranking.settled)}%` : "–"));
+    stat("Ranking settled", ranking ? `${Math.round(100 * ranking.settled)}%` : "–",
+      ranking && ranking.evaluations < evaluations && h("small", {}, ` as of ${count(ranking.evaluations)}`)));
 }
 
 const scoreCell = ([score, low, high], text, interval) =>
