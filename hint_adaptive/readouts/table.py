@@ -23,6 +23,8 @@ from hint_adaptive.spec import MAX_OUTPUTS, REFERENCE, Study
 
 _PATIENCE = 16
 """Successful runs after which a name that none of them returned is taken for a mistake."""
+_ALL_MISSING = 200
+"""Rows after which a study that has had only missing values ends."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class OutputTable:
         """What users' functions gave, so that a store shows it without running them."""
         self._shapes: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         self._successes = 0
-        self._checked = False
+        self._checked = self._has_value = False
         self._runs = 0
         self._lock = threading.RLock()
 
@@ -68,7 +70,12 @@ class OutputTable:
                         continue
                     place = int(record.runs.min()), position
                     self._order[name] = min(self._order.get(name, place), place)
-                    self._file(name, record.runs, without_missing(self._study, name, values))
+                    kept = without_missing(self._study, name, values)
+                    self._file(name, record.runs, kept)
+                    if not (
+                        self._has_value or name.startswith(REFERENCE) or (kept.ndim > 1 and names_clock(name))
+                    ):
+                        self._has_value = bool(np.isfinite(kept).any())
             elif "automatic" in record.facts:
                 self._traces[record.facts["trace"]].adopt(record)
             else:
@@ -120,6 +127,12 @@ class OutputTable:
 
     def _check_steady(self) -> None:
         """Refuses outputs that cannot be compared from one run to the next."""
+        if (
+            self._study.missing
+            and not self._has_value
+            and self._successes >= _ALL_MISSING * self._study.copies
+        ):
+            raise SimulatorError(f"all {self._successes} runs returned only values that are declared missing")
         names = [name for name in self._order if not name.startswith(REFERENCE)]
         if len(names) > MAX_OUTPUTS:
             raise SimulatorError(

@@ -21,7 +21,7 @@ class Simulator(ABC):
 
     @abstractmethod
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
-        """A number, or a dict of names to numbers, 1-D traces or None. Raising fails this run alone.
+        """A number, or a dict of names to numbers, arrays or None. Raising fails this run alone.
 
         A `SimulatorError` whose `failure_kind` is "crash" says that the run deserves a second try. One
         whose `ends_study` is true stops the study, and the run is not counted.

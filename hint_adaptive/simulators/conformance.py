@@ -50,7 +50,7 @@ def check_backend(
         backend = cloudpickle.loads(cloudpickle.dumps(backend))
     with _promise("build without parameters, as it does when it is attached to the service"):
         backend.build([]).close()
-    with _promise("build, and give a number or a dict of numbers and 1-D traces at each point"):
+    with _promise("build, and give a number or a dict of numbers and arrays at each point"):
         with closing(backend.build(list(points[0]))) as simulator:
             forward = [_run(simulator, point) for point in points]
             backward = [_run(simulator, point) for point in reversed(points)][::-1]

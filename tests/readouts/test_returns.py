@@ -109,6 +109,7 @@ def test_a_fields_readouts_say_where():
         (lambda a, b: np.ones((2, 2 + (a > 0.5))), {}, r"shapes \(2, 2\) and \(2, 3\)"),
         (lambda a, b: np.ones((2, 2)), {"readouts": ["peak_time"]}, "a field has no time"),
         (lambda a, b: a, {"missing": {"z": -1}}, "missing names the output 'z'"),
+        (lambda a, b: -1, {"missing": -1}, "only values that are declared missing"),
         (lambda a, b: a, {"missing": "none"}, "missing: must be a finite number"),
         (lambda a, b: a, {"reference": lambda a, b: "high"}, "^the reference model failed"),
     ],
