@@ -116,7 +116,7 @@ def _draw_fields(whole: Axes, gap: Axes, name: str, fields: Floats) -> None:
     )
     title = short(name) + "".join(f"[{index}]" for index in plane)
     for plot, image, text in zip((whole, gap), images, (title, "Both, less the prediction"), strict=True):
-        plot.figure.colorbar(image, ax=plot)
+        plot.figure.colorbar(image, ax=plot, format=ticker.FuncFormatter(tick))
         plot.set(title=text, xlabel="column", ylabel="row")
 
 

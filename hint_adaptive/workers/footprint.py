@@ -18,7 +18,8 @@ _SKEW = 60
 _HARMLESS = re.compile(r"^/(proc|sys)/|/(__pycache__|\.cache)/|\.lock$")
 """Made to be shared."""
 _APPENDED = re.compile(r">>\s*\S+")
-_WORD = re.compile(r"[^\s<>|&;='\"()]+")
+_WORD = re.compile(r"[^\s<>|&;,='\"()]+")
+_SCRIPT_BYTES = 2**16
 
 
 class Footprint:
@@ -48,10 +49,17 @@ class Footprint:
         self._since = time.time() - _TICK
         self._written: set[Path] = set()
         self._named: set[Path] = set()
-        """Read, or mentioned in a command. If one changes meanwhile, a program wrote it."""
+        """Read, or mentioned to a program. If one changes meanwhile, a program wrote it."""
+        self._arguments: set[tuple[Path, str]] = set()
+        """The words of commands, each with the folder in which its command ran."""
 
     def changed(self) -> frozenset[str]:
         """Since `begin`, leaving out files that were only appended to, and temporary ones."""
+        for folder, argument in list(self._arguments):
+            for word in (argument, *_words_in(folder / argument)):
+                with suppress(OSError, ValueError):
+                    if (folder / word).is_file():
+                        self._add(self._named, word, folder)
         found, latest = [], time.time() + _SKEW
         for path in self._written | self._named:
             try:
@@ -66,8 +74,8 @@ class Footprint:
                     found.append(os.path.realpath(path))
         return frozenset(path for path in found if not _HARMLESS.search(path))
 
-    def _add(self, paths: set[Path], name: Any, folder: Any = None) -> None:
-        path = Path(os.fsdecode(folder or "."), os.fsdecode(name)).absolute()
+    def _add(self, paths: set[Path], name: Any, folder: Path | str = ".") -> None:
+        path = Path(folder, os.fsdecode(name)).absolute()
         text = f"{path}/"
         if not any(text.startswith(f"{own}/") for own in reversed(self._temporary)):
             paths.add(path)
@@ -88,6 +96,22 @@ class Footprint:
         self._removed(target, target_folder)
 
     def _started(self, command: Any, folder: Any = None) -> None:
+        place = Path(os.fsdecode(folder or ".")).absolute()
         for argument in map(os.fsdecode, command if isinstance(command, list | tuple) else [command]):
-            for word in {argument, *_WORD.findall(_APPENDED.sub("", argument))}:
-                self._add(self._named, word, folder)
+            self._arguments.update((place, word) for word in {argument, *_words(argument)})
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(_APPENDED.sub("", text)))
+
+
+def _words_in(path: Path) -> set[str]:
+    """A script or an input deck names the files that its program will write."""
+    with suppress(OSError, ValueError):
+        if (
+            path.is_file()
+            and path.stat().st_size <= _SCRIPT_BYTES
+            and b"\0" not in (text := path.read_bytes())
+        ):
+            return _words(os.fsdecode(text))
+    return set()

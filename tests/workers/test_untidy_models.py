@@ -48,17 +48,26 @@ def by_the_shell(a, b):
     return 2 * float(subprocess.getoutput("cat <deck.txt"))
 
 
+def by_scripts_alone(a, b):
+    subprocess.run(["sh", "solve.sh", str(a)], cwd="data", check=True)
+    meet()
+    return 2 * float(subprocess.check_output(["sh", "show.sh"], cwd="data"))
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("data").mkdir()
     Path("data/gain").write_text("2")
     Path("data/solve.sh").write_text("echo $1 >deck.txt")
+    Path("data/show.sh").write_text("cat deck.txt")
     Path("deck.txt").write_text("-1")
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (0, 0))
     return tmp_path
 
 
-@pytest.mark.parametrize("model", [by_python, by_absolute_path, by_a_program, by_the_shell])
+@pytest.mark.parametrize("model", [by_python, by_absolute_path, by_a_program, by_the_shell, by_scripts_alone])
 def test_runs_that_share_a_file_give_what_one_worker_would(kit, folder, caplog, model):
     with open_runner(as_backend(model), kit.study(), 2) as runner:
         done = kit.run(runner, 12)
@@ -83,7 +92,6 @@ def test_runs_with_files_of_their_own_are_made_once_and_side_by_side(kit, folder
             meet()
             return float(Path(own, "deck.txt").read_text())
 
-    os.utime("data/gain", (0, 0))
     with open_runner(as_backend(model), kit.study(), 2) as runner:
         assert kit.run(runner, 12).outputs["y"] == {run: run for run in range(12)}
     assert len(Path("arrived").read_text().split()) == len(list(folder.glob("result-*"))) == 12
