@@ -113,5 +113,5 @@ def _words_in(path: Path) -> set[str]:
             and path.stat().st_size <= _SCRIPT_BYTES
             and b"\0" not in (text := path.read_bytes())
         ):
-            return _words(os.fsdecode(text))
+            return {word for word in _words(os.fsdecode(text)) if word.strip("0123456789+-.eE")}
     return set()
