@@ -56,7 +56,10 @@ def edited(text, point):
 def fresh(text, backend, selections):
     runner = roadrunner.RoadRunner(text)
     solver = runner.integrator
-    solver.relative_tolerance, solver.absolute_tolerance = backend.tolerance, backend.absolute_tolerance
+    solver.relative_tolerance, solver.absolute_tolerance = (
+        backend.step_tolerances()[0],
+        backend.absolute_tolerance,
+    )
     solver.maximum_time_step, solver.maximum_num_steps = backend.step_limits(backend.end_time)
     runner.timeCourseSelections = selections
     runner.model.setRandomSeed(SEED)  # It orders events of equal priority.

@@ -23,6 +23,8 @@ from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whol
 _LISTED = 30
 _FEWEST_STEPS = 1000
 """Where nothing moves, a solver's steps grow until they pass over a brief input."""
+_TIGHTEST = 1e-13
+"""A solver asked for less than this contends with rounding."""
 _SPARE_STEPS = 2_000_000
 """A solver gives up when a run needs steps at this rate, so that a hopeless point fails soon."""
 
@@ -176,6 +178,11 @@ class TimeCourseBackend(ExternalBackend):
 
     def files(self) -> list[Path]:
         return [self.path]
+
+    def step_tolerances(self) -> list[float]:
+        """To try in turn. Held to short steps, a solver stays at a low order and errs by its tolerance in each."""
+        shared = max(self.tolerance / _FEWEST_STEPS, _TIGHTEST)
+        return [shared, self.tolerance] if shared < self.tolerance else [self.tolerance]
 
     def step_limits(self, duration: float) -> tuple[float, int]:
         """The solver's longest step, and the most steps that it may take from one sample to the next."""

@@ -106,7 +106,7 @@ class _Unit(Simulator):
         self._scalars = fmu_variables.scalars(description)
         self._recorded = list({self._scalars[name].variable.name for name in backend.outputs})
         experiment = description.defaultExperiment
-        self._tolerances = [backend.tolerance]
+        self._tolerances = [backend.tolerance] if description.coSimulation else backend.step_tolerances()
         own = float(experiment.tolerance or 0) if experiment else 0
         if own > backend.tolerance == FmuBackend.model_fields["tolerance"].default:
             self._tolerances.append(own)

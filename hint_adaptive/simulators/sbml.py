@@ -125,7 +125,6 @@ class _Network(Simulator):
         selections = [_selection(runner, name) for name in backend.outputs]
         self._keys = {name: f"init({symbol})" for name, symbol in _as_parameters(runner, names).items()}
         runner.timeCourseSelections = selections
-        runner.integrator.relative_tolerance = backend.tolerance
         runner.integrator.absolute_tolerance = backend.absolute_tolerance
         longest, most = backend.step_limits(backend.end_time)
         runner.integrator.maximum_time_step, runner.integrator.maximum_num_steps = longest, most
@@ -133,6 +132,14 @@ class _Network(Simulator):
         self._delays = ARMED in runner.model.getGlobalParameterIds()
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
+        *tighter, loosest = self._backend.step_tolerances()
+        for tolerance in tighter:
+            with suppress(SimulatorError):
+                return self._simulate(point, seed, tolerance)
+        return self._simulate(point, seed, loosest)
+
+    def _simulate(self, point: Mapping[str, Any], seed: Any, tolerance: float) -> Any:
+        self._runner.integrator.relative_tolerance = tolerance
         # An event that is still waiting when a run ends would happen in the next, so such runs get a copy.
         runner = type(self._runner)(self._runner) if self._delays else self._runner
         model = runner.model

@@ -200,3 +200,9 @@ def test_a_submodels_file_is_found_and_is_part_of_the_model(tmp_path):
     inner.write_text(inner.read_text() + " ")
     with pytest.raises(SimulatorError, match=r"inner\.xml has changed"):
         model.build([])
+
+
+def test_short_steps_do_not_add_up_to_more_than_the_tolerance(network):
+    rates = np.geomspace(0.01, 1, 30)
+    found = finals(network / "expression.xml", "protein", [{"maturation": k} for k in rates], end_time=5)
+    np.testing.assert_allclose(found, 3.5 - np.exp(-5 * rates), rtol=1e-10)
