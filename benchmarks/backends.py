@@ -25,7 +25,7 @@ import numpy as np
 
 import hint_adaptive as ha
 from hint_adaptive.inputs import StudyFile, read_study
-from hint_adaptive.records import Job
+from hint_adaptive.study.records import Job
 from hint_adaptive.workers.evaluator import Evaluator
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

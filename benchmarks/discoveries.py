@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hint_adaptive import Report, api, inputs
-from hint_adaptive.findings import in_words
+from hint_adaptive.study.results import in_words
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ANSWERS = {

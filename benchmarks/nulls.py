@@ -3,7 +3,7 @@
 import numpy as np
 
 from hint_adaptive import api, simulators
-from hint_adaptive.spec import Study
+from hint_adaptive.study.spec import Study
 
 SIZE = 5
 PLANTED = ("x0", "x1")

@@ -20,8 +20,8 @@ import hint_adaptive as ha
 from benchmarks.accuracy import header, row
 from hint_adaptive import simulators
 from hint_adaptive.controller import Controller
-from hint_adaptive.journal import Journal
-from hint_adaptive.spec import Study
+from hint_adaptive.store.journal import Journal
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers import Pool
 
 PARAMETERS = dict.fromkeys("abcde", (0, 1))

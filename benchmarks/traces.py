@@ -8,8 +8,8 @@ import numpy as np
 import hint_adaptive.uoi  # noqa: F401  (importing scikit-learn is no part of a fit)
 from hint_adaptive.models import soma_trace
 from hint_adaptive.readouts import OutputTable
-from hint_adaptive.records import Floats, Results
-from hint_adaptive.spec import Study
+from hint_adaptive.study.records import Floats, Results
+from hint_adaptive.study.spec import Study
 
 
 def measure(label: str, traces: Floats, batches: int) -> None:

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 
 if TYPE_CHECKING:
-    from hint_adaptive.api import explore, load
-    from hint_adaptive.explaining import explain
-    from hint_adaptive.explanations import Explanation
-    from hint_adaptive.report import Report
+    from hint_adaptive.api import explain, explore, load
+    from hint_adaptive.explanations.document import Explanation
+    from hint_adaptive.report.report import Report
     from hint_adaptive.service.client import Client
     from hint_adaptive.simulators import from_array
-    from hint_adaptive.spec import Choice, Integer, Real
+    from hint_adaptive.study.spec import Choice, Integer, Real
 
 __all__ = [
     "Choice",
@@ -33,13 +32,13 @@ __all__ = [
 
 # Loaded on first use, so that the command line and each worker start without NumPy's and SciPy's wait.
 _HOMES = {
-    "Choice": "spec",
+    "Choice": "study.spec",
     "Client": "service.client",
-    "Explanation": "explanations",
-    "Integer": "spec",
-    "Real": "spec",
-    "Report": "report",
-    "explain": "explaining",
+    "Explanation": "explanations.document",
+    "Integer": "study.spec",
+    "Real": "study.spec",
+    "Report": "report.report",
+    "explain": "api",
     "explore": "api",
     "from_array": "simulators",
     "load": "api",

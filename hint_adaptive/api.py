@@ -6,17 +6,21 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from hint_adaptive import inputs, journal, simulators
+from hint_adaptive import inputs, simulators
 from hint_adaptive.controller import Controller, Planner
 from hint_adaptive.errors import SpecError
-from hint_adaptive.evidence import Ledger
+from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.request import DEFAULT_BUDGET
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.readouts import check_missing, check_readouts
-from hint_adaptive.report import Report
+from hint_adaptive.report.explaining import explain_report
+from hint_adaptive.report.report import Report
+from hint_adaptive.report.terminal import progress_bar
 from hint_adaptive.sampling import plan, plan_pilot
-from hint_adaptive.spec import Readout, Study, checked
-from hint_adaptive.terminal import progress_bar
-from hint_adaptive.workers import open_runner
+from hint_adaptive.store import journal
+from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.study.spec import Readout, Study, Value, checked
+from hint_adaptive.workers import Pool, open_runner
 
 Readouts = Sequence[str | Mapping[str, Any] | Callable[..., Any] | Readout]
 Missing = float | Sequence[float] | Mapping[str, float | Sequence[float]]
@@ -107,21 +111,31 @@ def _path(store: object) -> Path:
 def open_study(
     study: Study,
     backend: simulators.Backend,
-    workers: int | None,
-    store: Path | None,
-    planner: Planner = plan,
+    workers: int | None = None,
+    store: Path | None = None,
     *,
-    keep: bool = False,
+    pool: Pool | None = None,
+    planner: Planner = plan,
+    stored: Study | None = None,
+    autosave: bool = False,
 ) -> Iterator[Controller]:
-    """A controller with its workers and its store. `keep` finds a costly study a store if it has none."""
-    store = store and store.absolute()  # Before the model can change the working folder.
+    """A controller with its workers and its store: the one way to open a study.
+
+    Args:
+        pool: Workers that are shared with other studies, in place of `workers`.
+        stored: The settings that the store keeps, if they are not `study`'s.
+        autosave: Whether a costly study without a store is given one.
+    """
     with ExitStack() as stack:
-        study = stack.enter_context(functions_loaded(study))
-        runner = stack.enter_context(open_runner(backend, study, workers))
+        runner = stack.enter_context(
+            closing(pool.runner(backend, study)) if pool else open_runner(backend, study, workers)
+        )
         writer: journal.Journal | journal.Keeper | None = None
         if store:
-            writer = stack.enter_context(closing(journal.Journal(store, study, backend.fingerprint())))
-        elif keep:
+            writer = stack.enter_context(
+                closing(journal.Journal(store, stored or study, backend.fingerprint()))
+            )
+        elif autosave:
             writer = stack.enter_context(closing(journal.Keeper(study, backend.fingerprint())))
         yield Controller(study, runner, writer, planner)
 
@@ -130,7 +144,11 @@ def run(
     study: Study, backend: simulators.Backend, workers: int | None, store: Path | None, progress: bool
 ) -> tuple[Report, bool]:
     """The report, and whether the study ran to its end and not to a Ctrl-C."""
-    with open_study(study.check_budget(), backend, workers, store, keep=True) as controller:
+    store = store and store.absolute()  # Before the user's code can change the working folder.
+    with (
+        functions_loaded(study.check_budget()) as study,
+        open_study(study, backend, workers, store, autosave=True) as controller,
+    ):
         try:
             with progress_bar(controller, shown=progress) as tick:
                 finished = controller.run(tick=tick)
@@ -142,9 +160,10 @@ def run(
 
 def check(study: Study, backend: simulators.Backend, workers: int | None) -> Report:
     """Runs the pilot alone."""
-    with open_study(
-        study.changed(strategy="adaptive", budget=None), backend, workers, None, plan_pilot
-    ) as controller:
+    with (
+        functions_loaded(study.changed(strategy="adaptive", budget=None)) as study,
+        open_study(study, backend, workers, planner=plan_pilot) as controller,
+    ):
         controller.run()
         return controller.report()
 
@@ -182,3 +201,82 @@ def load(
     if missing is not None:
         check_missing(asked, evidence.outputs)
     return Report(evidence, store.resolve())
+
+
+def explain(
+    study: Report | str | os.PathLike[str],
+    first: str,
+    second: str,
+    *,
+    model: Any = None,
+    budget: int = DEFAULT_BUDGET,
+    output: str | None = None,
+    region: int = 0,
+    baseline: Mapping[str, Value] | None = None,
+    target: float | Literal["max", "min"] | None = None,
+    workers: int | None = None,
+    vectorized: bool = False,
+    reference: Callable[..., Any] | str | None = None,
+) -> Explanation:
+    """Says what happens where a pair interacts. Print the result for a few lines of text.
+
+    >>> from hint_adaptive import explore
+    >>> box = dict.fromkeys("abc", (0, 1))
+    >>> report = explore(lambda a, b, c: 3 * a * b + 2 * c, box, budget=300, workers=0)
+    >>> explain(report, "a", "b").formula
+    'y = 3*a*b + 2*c'
+
+    Args:
+        study: A report, or the path of a store.
+        first: One parameter of the pair.
+        second: The other.
+        model: The study's model as it was given to `explore`, or the path of its study file (.toml). Without
+            it nothing is run, and `left_out` names what is missing. New runs are added to the study's store.
+        budget: The most new evaluations.
+        output: By default the first.
+        region: Its place among the pair's regions; 0 is the strongest.
+        baseline: Where attributions start. A parameter that it leaves out starts at the middle of its range.
+        target: What the prototype input aims at: "max" (the default), "min" or a value of the output.
+        workers: As in `explore`; with a study file, by default the file's.
+        vectorized: As in `explore`.
+        reference: As in `explore`.
+    """
+    readouts: Readouts = ()
+    if isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(".toml"):
+        read = inputs.read_study(os.fspath(model))
+        model, readouts = read.backend, read.study.readouts
+        workers = read.workers if workers is None else workers
+    report = study if isinstance(study, Report) else load(study, readouts=readouts)
+    controller = None
+    if model is not None:
+        controller = _reopened(report, simulators.as_backend(model, vectorized, reference), workers, output)
+    return explain_report(
+        report,
+        first,
+        second,
+        output,
+        region,
+        controller=controller,
+        baseline=baseline,
+        target=target,
+        budget=budget,
+    )
+
+
+@contextmanager
+def _reopened(
+    report: Report, backend: simulators.Backend, workers: int | None, output: str | None
+) -> Iterator[Controller]:
+    stored = None
+    if report.store:
+        # The report may have been loaded with other settings, which must not replace the store's.
+        with journal.read(report.store) as (stored, _):
+            if stored.identity() != report.study.identity():
+                raise SpecError(f"the store {report.store} now holds another study than this report's")
+    elif report.evidence.outputs[name := report.output_name(output)].automatic:
+        raise SpecError(
+            f"new runs of the automatic readout {name!r} need the study's store; "
+            "explore with `store=`, or explain without `model`"
+        )
+    with open_study(report.study, backend, workers, report.store, stored=stored) as controller:
+        yield controller

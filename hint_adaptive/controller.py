@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hint_adaptive.checks.doubts import Doubts
 from hint_adaptive.checks.inspector import Inspector
+from hint_adaptive.checks.triage import Doubts
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.evidence import Evidence, Ledger
-from hint_adaptive.journal import Journal, Keeper
-from hint_adaptive.records import Floats, Ints, Record, Results, Retry, Role, Round
-from hint_adaptive.report import Report
+from hint_adaptive.report.report import Report
 from hint_adaptive.sampling import Draft, plan, plan_focus
-from hint_adaptive.signals import uninterrupted
-from hint_adaptive.spec import Focus, Study
+from hint_adaptive.store.evidence import Evidence, Ledger
+from hint_adaptive.store.journal import Journal, Keeper
+from hint_adaptive.study.records import Floats, Ints, Record, Results, Retry, Role, Round
+from hint_adaptive.study.spec import Focus, Study
+from hint_adaptive.system.signals import uninterrupted
 from hint_adaptive.workers.base import Runner
 
 Planner = Callable[[Evidence, int, int], Round]

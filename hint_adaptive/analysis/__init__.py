@@ -5,7 +5,7 @@ from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.published import Published
 from hint_adaptive.analysis.ranking import Ranking
-from hint_adaptive.evidence import Evidence
+from hint_adaptive.store.evidence import Evidence
 
 __all__ = ["Adaptive", "Differences", "Estimate", "Ranking", "estimate"]
 

@@ -11,7 +11,7 @@ from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.analysis.samples import Means, Samples
 from hint_adaptive.analysis.slices import Slice
 from hint_adaptive.analysis.smoothing import smooth
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 _SIGNIFICANT = 3.2
 _LARGEST_FOR_AUTOMATIC = 3

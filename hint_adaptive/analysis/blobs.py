@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, optimize
 
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 _MOST = 5
 _MOST_POINTS = 500

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.findings import Bounds, FailureGroup, in_words
-from hint_adaptive.records import Bools, Failure, Floats, Ints
-from hint_adaptive.space import Space
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Bools, Failure, Floats, Ints
+from hint_adaptive.study.results import Bounds, FailureGroup, in_words
+from hint_adaptive.study.space import Space
 
 _CHANCE = 0.002
 _MOST_GROUPS = 10

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Floats, Ints, Role
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats, Ints, Role
 
 LINE_POINTS = 12
 """Two parallel lines of half as many."""

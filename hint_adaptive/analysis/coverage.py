@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.records import Bools, Floats, Role
+from hint_adaptive.study.records import Bools, Floats, Role
 
 _UNIFORM = (Role.SCREEN, Role.SCOUT, Role.SURVEY, Role.PROBE)
 _CHUNK = 50_000

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from hint_adaptive.analysis.character import characterise
-from hint_adaptive.evidence import Evidence
 from hint_adaptive.readouts.rounding import Rounding
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
 _ROUND_OFF = 32 * np.finfo(float).eps

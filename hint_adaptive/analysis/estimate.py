@@ -8,8 +8,8 @@ import numpy as np
 
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.steps import Step
-from hint_adaptive.findings import CELLS
-from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.study.records import Bools, Floats, Ints
+from hint_adaptive.study.results import CELLS
 
 
 class Scores(NamedTuple):

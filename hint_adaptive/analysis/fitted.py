@@ -11,7 +11,7 @@ from hint_adaptive.analysis.samples import Samples
 from hint_adaptive.analysis.slices import SMALL, Slice
 from hint_adaptive.analysis.smoothing import cells, smooth
 from hint_adaptive.analysis.surrogate import Surrogate
-from hint_adaptive.records import Floats, Ints, Role
+from hint_adaptive.study.records import Floats, Ints, Role
 
 _EXACT_RESIDUALS = 1500
 _CHECKS_TO_DISTRUST = 6

@@ -9,7 +9,7 @@ import numpy as np
 
 from hint_adaptive.analysis.differences import Differences, groups
 from hint_adaptive.analysis.samples import Means, Samples
-from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.study.records import Bools, Floats, Ints
 
 FEWEST_PAIRS = 15
 _EVEN_SKEW = 2

@@ -8,9 +8,9 @@ from hint_adaptive.analysis import samples
 from hint_adaptive.analysis.estimate import Estimate, Scores
 from hint_adaptive.analysis.samples import Samples
 from hint_adaptive.analysis.steps import Step
-from hint_adaptive.findings import CELLS
-from hint_adaptive.records import Bools, Floats
-from hint_adaptive.spec import FINEST_STEP
+from hint_adaptive.study.records import Bools, Floats
+from hint_adaptive.study.results import CELLS
+from hint_adaptive.study.spec import FINEST_STEP
 
 _CLIP = 0.001
 

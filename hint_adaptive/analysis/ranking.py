@@ -6,11 +6,11 @@ import numpy as np
 
 from hint_adaptive.analysis import coverage, windows
 from hint_adaptive.analysis.adaptive import Adaptive
-from hint_adaptive.analysis.confinement import confining
+from hint_adaptive.analysis.bounds import confining
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.smoothing import cells
-from hint_adaptive.findings import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
-from hint_adaptive.records import Floats, Ints
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.results import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
 
 _LEADERS = 5
 _FIRM = 0.2

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hint_adaptive.analysis.differences import Differences, groups
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 _GOLDEN = 0.6180339887498949
 _PRIOR_FREEDOM = 6

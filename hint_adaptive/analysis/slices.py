@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 from hint_adaptive.analysis import surrogate
 from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.surrogate import Shape, Surrogate
-from hint_adaptive.findings import CELLS
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.results import CELLS
 
 SMALL = 5
 """Up to this many parameters, even a rough output is worth fitting."""

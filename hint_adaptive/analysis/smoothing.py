@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from hint_adaptive.findings import CELLS
-from hint_adaptive.records import Floats, Ints
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.results import CELLS
 
 _WIDTHS = (np.inf, 24, 12, 6, 3, 1.5, 0.75)
 _STIFFNESS = np.array([64, 16, 4, 1, 0.25, 0.06])[:, None]

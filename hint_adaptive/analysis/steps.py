@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hint_adaptive.analysis.differences import Differences, groups
-from hint_adaptive.records import Floats, Role
-from hint_adaptive.spec import FINEST_STEP, Study
+from hint_adaptive.study.records import Floats, Role
+from hint_adaptive.study.spec import FINEST_STEP, Study
 
 LADDER = (FINEST_STEP, 0.03, 0.1, 0.3, 0.95)
 ROUGH_STEP = 0.1

@@ -15,7 +15,7 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from hint_adaptive.analysis import blobs
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 _WIDTHS = 2.0 / 1.7 ** np.arange(11)
 _AXIS_WIDTHS = (2, 1, 0.5, 0.25, 0.125, 0.06, 0.03)

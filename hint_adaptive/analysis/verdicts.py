@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 FALSE_CONFIRMATIONS = 0.03
 """The chance that noise ever confirms any pair of any output, however often the study is looked at."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from hint_adaptive.records import Bools, Floats
+from hint_adaptive.study.records import Bools, Floats
 
 _REACH = 4
 """Hot cells this near each other are one region: the lobes of a bump are split by lines where H is zero."""

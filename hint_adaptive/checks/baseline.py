@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hint_adaptive.records import Floats, Results
+from hint_adaptive.study.records import Floats, Results
 
 Reading = dict[str, Floats]
 """By output that has a value: the number, or a trace's mean and some of its samples."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.checks.witnesses import Reading, Witnesses
-from hint_adaptive.records import Failure, Floats
+from hint_adaptive.checks.baseline import Reading, Witnesses
+from hint_adaptive.study.records import Failure, Floats
 
 Rerun = Callable[[Sequence[int]], dict[int, Reading | Failure]]
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hint_adaptive.checks.baseline import Reading, Witnesses, reading
 from hint_adaptive.checks.comparison import Comparison
-from hint_adaptive.checks.witnesses import Reading, Witnesses, reading
 from hint_adaptive.errors import OutageError
-from hint_adaptive.evidence import Ledger
-from hint_adaptive.records import Failure, Ints, Results
+from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.study.records import Failure, Ints, Results
 
 PATIENCE_SECONDS = (30.0, 600.0)
 """An outage is waited out for as long as the study's runs have taken so far, within these limits."""

@@ -4,7 +4,7 @@ from collections import Counter, deque
 
 import numpy as np
 
-from hint_adaptive.records import RETRIED, Ints, Results
+from hint_adaptive.study.records import RETRIED, Ints, Results
 
 _STREAK = 16
 """Failures in a row that are too many to put down to a failing region unchecked."""

@@ -40,7 +40,8 @@ def command(
     **settings: Any,
 ) -> None:
     """Explain how the parameters A and B interact in a stored study."""
-    from hint_adaptive import explaining, inputs, journal
+    from hint_adaptive import api, inputs
+    from hint_adaptive.store import journal
 
     if budget and not study_file:
         raise click.UsageError("--budget is for new runs, which need --study STUDY.toml")
@@ -57,5 +58,5 @@ def command(
         start[name] = typed(value, choices.get(name))
     settings |= {"baseline": start, "target": typed(target) if target else None}
     settings |= {} if budget is None else {"budget": budget}
-    explanation = explaining.explain(store, first, second, model=study_file, **settings)
+    explanation = api.explain(store, first, second, model=study_file, **settings)
     click.echo(explanation.model_dump_json(indent=2) if as_json else explanation.text)

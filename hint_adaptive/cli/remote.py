@@ -148,7 +148,7 @@ def status(client: "Client", name: str | None, as_json: bool) -> None:
 @connected
 def rank(client: "Client", name: str, by: Order, output: str | None, as_json: bool) -> None:
     """Print a study's current ranking."""
-    from hint_adaptive.terminal import print_outputs
+    from hint_adaptive.report.terminal import print_outputs
 
     if as_json:
         click.echo(client.rankings(name, by, output).model_dump_json(indent=2))
@@ -171,9 +171,9 @@ def _watch(client: "Client", name: str, by: Order, output: str | None) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    from hint_adaptive.findings import Rankings
+    from hint_adaptive.report.terminal import summary
     from hint_adaptive.service.connection import UnreachableError
-    from hint_adaptive.terminal import summary
+    from hint_adaptive.study.results import Rankings
 
     console, table, status = Console(), Group(), client.status(name)
     heard, said = time.monotonic(), None

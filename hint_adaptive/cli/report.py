@@ -33,7 +33,9 @@ def command(
     """
     from rich.console import Console
 
-    from hint_adaptive import api, exports, files, inputs, terminal
+    from hint_adaptive import api, inputs
+    from hint_adaptive.report import exports, terminal
+    from hint_adaptive.system import files
 
     store = inputs.store_of(path)
     targets = [target for target in (html, rankings_csv, evaluations_csv) if target]

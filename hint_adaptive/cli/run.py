@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from hint_adaptive.cli import options
-from hint_adaptive.signals import sigterm_as_ctrl_c
+from hint_adaptive.system.signals import sigterm_as_ctrl_c
 
 
 @click.command("run")
@@ -31,7 +31,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Explore a study. Run it again to resume or extend it."""
-    from hint_adaptive import api, inputs, terminal
+    from hint_adaptive import api, inputs
+    from hint_adaptive.report import terminal
 
     read = inputs.read_study(study_file)
     study = read.study if budget is None else read.study.changed(budget=budget)

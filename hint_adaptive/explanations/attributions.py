@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hint_adaptive.records import Floats
-from hint_adaptive.space import Space
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.space import Space
 
 Function = Callable[[Floats], Floats]
 

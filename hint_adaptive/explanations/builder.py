@@ -8,6 +8,7 @@ import numpy as np
 
 from hint_adaptive.explanations import graph, optima, recorded, rules
 from hint_adaptive.explanations.attributions import Function, gradient_x_input, integrated_gradients
+from hint_adaptive.explanations.context import Subject
 from hint_adaptive.explanations.dependence import partial_dependence
 from hint_adaptive.explanations.document import (
     Attributions,
@@ -20,11 +21,10 @@ from hint_adaptive.explanations.document import (
     Strongest,
 )
 from hint_adaptive.explanations.equation import SPREAD_CORES, Fit, Noise, fit_equation
-from hint_adaptive.explanations.laboratory import Laboratory
+from hint_adaptive.explanations.evaluator import Laboratory
 from hint_adaptive.explanations.recorded import SIGNS, LeftOut
-from hint_adaptive.explanations.subject import Subject
-from hint_adaptive.records import Floats, Ints
-from hint_adaptive.threads import one_blas_thread
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.system.threads import one_blas_thread
 
 _Part = TypeVar("_Part")
 

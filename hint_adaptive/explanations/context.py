@@ -5,29 +5,32 @@ from functools import cached_property
 
 import numpy as np
 
+from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.explanations.analysed import Analysed
-from hint_adaptive.explanations.laboratory import Laboratory
+from hint_adaptive.explanations.estimates import Analysed
+from hint_adaptive.explanations.evaluator import Laboratory
 from hint_adaptive.explanations.recorded import LeftOut, row_values
 from hint_adaptive.explanations.request import Request
-from hint_adaptive.records import Floats, Ints
-from hint_adaptive.report import Report
-from hint_adaptive.spec import Value
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.results import Interaction
+from hint_adaptive.study.spec import Value
 
 _CHECKS = 3
 
 
 class Subject:
-    def __init__(self, report: Report, request: Request) -> None:
-        self.request, self.evidence, self.space = request, report.evidence, report.evidence.space
+    def __init__(
+        self, evidence: Evidence, output: str, estimate: Estimate, entry: Interaction, request: Request
+    ) -> None:
+        self.request, self.evidence, self.space = request, evidence, evidence.space
+        self.output, self.entry = output, entry
         self.pair = self.space.pair(request.first, request.second)
         self.axes: Ints = self.space.pairs[self.pair]
         self.baseline = self.locate(request.baseline or {})
-        self.output = report.output_name(request.output)
         self.values = row_values(self.evidence, self.output)
         if not np.isfinite(self.values).any():
             raise SpecError(f"the study has no value of {self.output!r} yet, so there is nothing to explain")
-        self.entry = report.interaction(request.first, request.second, self.output)
         regions = self.entry.regions
         if request.region >= (count := max(len(regions), 1)):
             allowed = f"from 0 to {count - 1}" if count > 1 else "0, the only one"
@@ -38,7 +41,7 @@ class Subject:
         whole = {self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.axes}
         self.bounds = self.region.bounds if self.region else whole
         self.box = self.space.box(self.bounds)
-        self.analysed = Analysed(report, self.output)
+        self.analysed = Analysed(estimate)
         self.noisy = self.analysed.noisy
 
     def locate(self, point: Mapping[str, Value]) -> Floats:

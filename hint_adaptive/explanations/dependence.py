@@ -4,8 +4,8 @@ import numpy as np
 from scipy.interpolate import interpn
 
 from hint_adaptive.explanations.document import Dependence
-from hint_adaptive.records import Floats
-from hint_adaptive.space import Axis
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.space import Axis
 
 _NODES = 26
 

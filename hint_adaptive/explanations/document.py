@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, computed_field, model_validator
 
-from hint_adaptive.findings import Bounds, Effect, Verdict, in_words
-from hint_adaptive.spec import Frozen, Value
+from hint_adaptive.study.results import Bounds, Effect, Verdict, in_words
+from hint_adaptive.study.spec import Frozen, Value
 
 Point = dict[str, Value]
 Goal = float | Literal["max", "min"]

@@ -10,8 +10,8 @@ from sklearn.metrics import r2_score
 
 from hint_adaptive.explanations.document import Equation, Term
 from hint_adaptive.explanations.recorded import LeftOut, Sample, anchored, spread
-from hint_adaptive.records import Bools, Floats, Ints
-from hint_adaptive.space import Space
+from hint_adaptive.study.records import Bools, Floats, Ints
+from hint_adaptive.study.space import Space
 from hint_adaptive.uoi import UoILasso, UoIPoisson
 
 SPREAD_CORES = 40

@@ -1,12 +1,12 @@
-"""All that explanations take from the analysis of an output. No other file here reads `analysis`."""
+"""All that explanations take from the analysis of an output. No other file here reads an `Estimate`."""
 
 from functools import cached_property
 
 import numpy as np
 
 from hint_adaptive.analysis.differences import groups
-from hint_adaptive.records import Bools, Floats
-from hint_adaptive.report import Report
+from hint_adaptive.analysis.estimate import Estimate
+from hint_adaptive.study.records import Bools, Floats
 
 _RESAMPLES = 32
 _MOST_STENCILS = 200_000
@@ -16,8 +16,8 @@ _NOISE_MARGIN = 2.5
 class Analysed:
     """Sizes are in output units, and arrays are by pair."""
 
-    def __init__(self, report: Report, output: str) -> None:
-        self._estimate = estimate = report.analysis(output).estimate
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate = estimate
         self._differences = estimate.differences
         character = self._differences.character
         self.noisy: bool = self._differences.noisy

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from hint_adaptive.evidence import Evidence
 from hint_adaptive.explanations.recorded import Stencils, row_values, upright
-from hint_adaptive.records import Floats, Ints
-from hint_adaptive.spec import Study
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.spec import Study
 
 
 class Runs(Protocol):

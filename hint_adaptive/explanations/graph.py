@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.study.records import Bools, Floats, Ints
 
 _FEWEST_POINTS, _MOST_POINTS = 24, 800
 _LEAST_SHARE = 0.01

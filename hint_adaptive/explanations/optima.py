@@ -4,12 +4,12 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from hint_adaptive.explanations import recorded
+from hint_adaptive.explanations.context import Subject
 from hint_adaptive.explanations.document import Prototype, Strongest
-from hint_adaptive.explanations.laboratory import Laboratory, mean_and_error
+from hint_adaptive.explanations.evaluator import Laboratory, mean_and_error
 from hint_adaptive.explanations.recorded import SIGNS, LeftOut, Stencils
 from hint_adaptive.explanations.search import maximise
-from hint_adaptive.explanations.subject import Subject
-from hint_adaptive.records import Floats, Ints
+from hint_adaptive.study.records import Floats, Ints
 
 _MOST_AXES = 10
 """A search moves this many parameters, and keeps the rest at the best point on record."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.explanations.analysed import Analysed
-from hint_adaptive.records import Bools, Floats, Ints
+from hint_adaptive.explanations.estimates import Analysed
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Bools, Floats, Ints
 
 Box = tuple[Floats, Floats]
 SIGNS = np.array([1.0, -1.0, -1.0, 1.0])

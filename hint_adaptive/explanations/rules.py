@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from hint_adaptive.explanations.document import Rule, Rules
 from hint_adaptive.explanations.recorded import LeftOut
-from hint_adaptive.findings import Bounds
-from hint_adaptive.records import Floats, Ints
-from hint_adaptive.space import Space
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.results import Bounds
+from hint_adaptive.study.space import Space
 
 _FEWEST_POINTS = 12
 _NEIGHBOURS = 8

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import numpy as np
 
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 _NEAREST, _BEST = 45, 15
 """The points in one fit, whose cost is cubic."""

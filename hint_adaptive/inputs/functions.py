@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.simulators import targets
-from hint_adaptive.spec import Function, Study, checked
+from hint_adaptive.study.spec import Function, Study, checked
 
 AnyStudy = TypeVar("AnyStudy", bound=Study)
 

@@ -12,7 +12,7 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.tables import Table, is_logarithmic, read_table
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.external import ExternalBackend
-from hint_adaptive.spec import Parameter, checked
+from hint_adaptive.study.spec import Parameter, checked
 
 _log = logging.getLogger(__name__)
 _PARAMETERS = TypeAdapter(dict[str, Parameter])

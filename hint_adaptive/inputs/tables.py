@@ -13,7 +13,7 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.numerals import Numerals, readings
 from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
 from hint_adaptive.inputs.workbook import is_workbook, read_sheets
-from hint_adaptive.spec import Parameter
+from hint_adaptive.study.spec import Parameter
 
 _log = logging.getLogger(__name__)
 MAX_LINES = 20_000

@@ -12,7 +12,7 @@ from typing import Any
 from hint_adaptive.errors import HintError, SimulatorError, SpecError
 from hint_adaptive.simulators import Backend, PythonBackend, parse_backend, targets
 from hint_adaptive.simulators.external import ExternalBackend, Outline
-from hint_adaptive.spec import MAX_PARAMETERS, Study
+from hint_adaptive.study.spec import MAX_PARAMETERS, Study
 
 _MOST_OUTPUTS = 10
 _KIND_OF_FILE = {".xml": "sbml", ".sbml": "sbml", ".fmu": "fmu"}

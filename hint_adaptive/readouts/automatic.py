@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from hint_adaptive.readouts.timebase import Grid
-from hint_adaptive.records import Floats, Ints, Note
-from hint_adaptive.threads import one_blas_thread
+from hint_adaptive.study.records import Floats, Ints, Note
+from hint_adaptive.system.threads import one_blas_thread
 
 FEWEST_CORES = 12
 MOST_CORES = 64

@@ -7,8 +7,8 @@ import numpy as np
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts.names import COMPANIONS, names_clock
 from hint_adaptive.readouts.output import Output
-from hint_adaptive.records import Floats
-from hint_adaptive.spec import REFERENCE, Study
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.spec import REFERENCE, Study
 
 
 def without_missing(study: Study, name: str, values: Floats) -> Floats:

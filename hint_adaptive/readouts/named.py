@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hint_adaptive.records import Floats
-from hint_adaptive.spec import Readout
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.spec import Readout
 
 Reader = Callable[[Floats, Floats], float]
 """From a trace and its times to a number; NaN for none."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts.named import OF_FIELDS
-from hint_adaptive.records import Floats
-from hint_adaptive.spec import Readout
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.spec import Readout
 
 
 @dataclass(frozen=True)

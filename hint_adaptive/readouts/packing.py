@@ -3,7 +3,7 @@
 import numpy as np
 import zstandard
 
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 _ORDERS = (0, 1, 2, 4, 6)
 _TRIAL = 2048

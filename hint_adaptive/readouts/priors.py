@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 ROUND_OFF = 16 * np.finfo(float).eps
 _LOG_ROUND_OFF = 1e-12

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hint_adaptive.records import Bools, Floats
+from hint_adaptive.study.records import Bools, Floats
 
 _FEWEST_LEVELS = 8
 """An output with fewer distinct values is a switch, whose jumps are its signal."""

@@ -10,9 +10,9 @@ from hint_adaptive.readouts.automatic import fitted_columns
 from hint_adaptive.readouts.named import Reader
 from hint_adaptive.readouts.priors import ROUND_OFF, Measured
 from hint_adaptive.readouts.rounding import Rounding
-from hint_adaptive.readouts.shelf import Shelf
 from hint_adaptive.readouts.timebase import Bundle, Grid, bundles, chunks
-from hint_adaptive.records import Floats, Ints
+from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.study.records import Floats, Ints
 
 
 def blank(*shape: int) -> Measured:

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.growing import Growing
 from hint_adaptive.readouts import automatic, named
 from hint_adaptive.readouts.missing import check_missing, without_missing
 from hint_adaptive.readouts.names import COMPANIONS, SHAPE, names_clock
 from hint_adaptive.readouts.output import Output, check_readouts
 from hint_adaptive.readouts.priors import Measured, departure, explain_prior
 from hint_adaptive.readouts.rounding import Rounding
-from hint_adaptive.readouts.shelf import Shelf
 from hint_adaptive.readouts.timebase import Grid, bundles, is_clock
 from hint_adaptive.readouts.trace import AUTOMATIC, Trace, column, fill, first
-from hint_adaptive.records import Bools, Floats, Ints, Note, Results
-from hint_adaptive.spec import MAX_OUTPUTS, REFERENCE, Study
+from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.records import Bools, Floats, Ints, Note, Results
+from hint_adaptive.study.spec import MAX_OUTPUTS, REFERENCE, Study
 
 _PATIENCE = 16
 """Successful runs after which a name that none of them returned is taken for a mistake."""

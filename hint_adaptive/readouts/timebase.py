@@ -8,9 +8,9 @@ import numpy as np
 
 from hint_adaptive.readouts.names import SHAPE, TIMES, names_clock
 from hint_adaptive.readouts.priors import Measured
-from hint_adaptive.readouts.shelf import Shelf
-from hint_adaptive.records import Floats, Ints
-from hint_adaptive.spec import REFERENCE
+from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.spec import REFERENCE
 
 _CHUNK_SAMPLES = 2**19
 

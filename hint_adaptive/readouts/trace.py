@@ -5,14 +5,14 @@ from collections import defaultdict
 
 import numpy as np
 
-from hint_adaptive.growing import Growing
 from hint_adaptive.readouts import automatic, named
 from hint_adaptive.readouts.priors import Measured, departure
-from hint_adaptive.readouts.shelf import Shelf
 from hint_adaptive.readouts.source import Lot, Source
 from hint_adaptive.readouts.timebase import Grid, chunks
-from hint_adaptive.records import Bools, Floats, Ints, Note
-from hint_adaptive.spec import REFERENCE, Readout, Study
+from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.records import Bools, Floats, Ints, Note
+from hint_adaptive.study.spec import REFERENCE, Readout, Study
 
 AUTOMATIC = -1
 """In place of a source, it keeps the columns of automatic readouts apart from any of the same name."""

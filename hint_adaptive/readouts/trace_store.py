@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from hint_adaptive.growing import Growing
 from hint_adaptive.readouts.packing import pack, unpack
-from hint_adaptive.records import Floats, Ints
+from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.records import Floats, Ints
 
 MEMORY_BYTES = 64 * 2**20
 _BLOCK_SAMPLES = 2**16

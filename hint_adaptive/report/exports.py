@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.findings import Rankings, in_words
-from hint_adaptive.records import RETRIED, Columns, Role
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import RETRIED, Columns, Role
+from hint_adaptive.study.results import Rankings, in_words
 
 if TYPE_CHECKING:
     import pandas

@@ -1,6 +1,6 @@
 """Findings in words, the same wherever they are shown."""
 
-from hint_adaptive.findings import Interaction, Rankings, in_words
+from hint_adaptive.study.results import Interaction, Rankings, in_words
 
 LEGEND = (
     "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size "

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from hint_adaptive import wording
-from hint_adaptive.analysis.confinement import locate
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.findings import GapGroup
-from hint_adaptive.records import Floats
+from hint_adaptive.analysis.bounds import locate
+from hint_adaptive.report import formatting
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.results import GapGroup
 
 _EXTREMES = 3
 """The values at each end that may be stand-ins."""
@@ -52,7 +52,7 @@ def on_values(evidence: Evidence, name: str) -> list[str]:
     for value in far:
         runs, text = np.flatnonzero(values == value), _as_typed(value, derived=bool(output.trace))
         remarks.append(
-            f"{wording.runs(len(runs))} returned exactly {text} for {name}, far from its other values "
+            f"{formatting.runs(len(runs))} returned exactly {text} for {name}, far from its other values "
             f"({locate(evidence, runs, known)[1]}). If that stands for no value, set missing={text}."
         )
     sizes = np.abs(levels[(levels != 0) & ~np.isin(levels, far)])
@@ -61,7 +61,7 @@ def on_values(evidence: Evidence, name: str) -> list[str]:
         if (decades := np.log10(high) - np.log10(low)) >= _MANY_DECADES:
             remarks.append(
                 f"{name} spans {decades:.0f} decades or more: a quarter of its values are within "
-                f"±{wording.number(low)}, and the largest size is {wording.number(high)}. The largest "
+                f"±{formatting.number(low)}, and the largest size is {formatting.number(high)}. The largest "
                 'dominate the scores; prior="multiply" ranks the logarithm instead.'
             )
     return remarks

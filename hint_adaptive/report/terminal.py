@@ -13,9 +13,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from hint_adaptive import wording
-from hint_adaptive.findings import Rankings
-from hint_adaptive.spec import Study
+from hint_adaptive.report import formatting
+from hint_adaptive.study.results import Rankings
+from hint_adaptive.study.spec import Study
 
 _ROWS = 10
 _REGIONS = 3
@@ -59,9 +59,9 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
         task = bar.add_task("", total=running.study.budget, completed=running.evaluations)
 
         def describe() -> None:
-            entries = wording.seen(running.report().document())[:3]
+            entries = formatting.seen(running.report().document())[:3]
             text = (
-                f"leading: {', '.join(map(wording.pair_name, entries))}"
+                f"leading: {', '.join(map(formatting.pair_name, entries))}"
                 if entries
                 else "no interaction seen yet"
             )
@@ -86,7 +86,7 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
 
 def summary(document: Rankings, *, legend: bool = True) -> Group:
     """The leading pairs, and all that is needed to read them. A row fits one line of 80 columns."""
-    seen = wording.seen(document)
+    seen = formatting.seen(document)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in ("Pair", "Verdict", "Effect", "Local", "Global", "95% interval"):
         table.add_column(
@@ -95,24 +95,24 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
     places = []
     for entry in seen[:_ROWS]:
         cells = (
-            wording.pair_name(entry),
+            formatting.pair_name(entry),
             entry.verdict,
             entry.effect or "",
             str(entry.local_score),
-            wording.number(entry.global_score),
-            wording.interval(*entry.global_interval),
+            formatting.number(entry.global_score),
+            formatting.interval(*entry.global_interval),
         )
         table.add_row(*map(Text, cells))
         if entry.local_score and entry.regions:
-            places.append(f"Where {wording.pair_name(entry)} is strongest:")
-            places += [f"  {line}" for line in wording.where(entry, _REGIONS)]
+            places.append(f"Where {formatting.pair_name(entry)} is strongest:")
+            places += [f"  {line}" for line in formatting.where(entry, _REGIONS)]
     if any(entry.regions and not entry.local_score for entry in seen[:_ROWS]):
         places.append("A local score of 0 means that no region was found to stand out.")
     notes = [
         *places,
-        *wording.left_out(document, _ROWS),
-        *map(wording.peak_sentence, seen[:1]),
-        *wording.notes(document),
+        *formatting.left_out(document, _ROWS),
+        *map(formatting.peak_sentence, seen[:1]),
+        *formatting.notes(document),
     ]
     title = f"Output {document.output}: {document.evaluations} evaluations, {document.failures} failed"
     return Group(
@@ -120,7 +120,7 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
         *([Text(document.about)] if document.about else []),
         *((Text(), table, Text()) if seen else ()),
         *(Text(note) for note in notes if note),
-        *([Text(wording.LEGEND, style="dim")] if seen and legend else []),
+        *([Text(formatting.LEGEND, style="dim")] if seen and legend else []),
     )
 
 
@@ -132,8 +132,8 @@ def print_outputs(document_of: Callable[[str | None], Rankings], chosen: Sequenc
     console = Console()
     for document in documents:
         console.print(summary(document, legend=False), "")
-    if any(map(wording.seen, documents)):
-        console.print(Text(wording.LEGEND, style="dim"))
+    if any(map(formatting.seen, documents)):
+        console.print(Text(formatting.LEGEND, style="dim"))
     if rest := outputs[_TABLES:]:
         console.print(Text(f"Other outputs, each shown by --output NAME: {', '.join(rest)}"))
 

@@ -1,11 +1,11 @@
 """What to evaluate next. A plan is a function of the evidence alone: no state, clock, thread or I/O."""
 
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Round
 from hint_adaptive.sampling import adaptive, focus, paper
 from hint_adaptive.sampling.draft import Draft
-from hint_adaptive.spec import Focus
-from hint_adaptive.threads import one_blas_thread
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Round
+from hint_adaptive.study.spec import Focus
+from hint_adaptive.system.threads import one_blas_thread
 
 __all__ = ["Draft", "plan", "plan_focus", "plan_pilot"]
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences, Ranking, slices
 from hint_adaptive.analysis.ranking import SETTLED_HIDDEN_SHARE
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Role
 from hint_adaptive.sampling import climbing, confirming, noisy, pacing, pilot, screening, slicing, survey
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Role
 
 _ALL_OUTPUTS_BELOW = 20_000
 """In rows. Past it, each round looks at one output only."""

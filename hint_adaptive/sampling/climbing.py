@@ -8,8 +8,8 @@ import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences
 from hint_adaptive.analysis.slices import Slice
-from hint_adaptive.records import Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.study.records import Floats, Ints, Role
 
 _FAINT = 0.01
 """As a share of the output's spread, over half of each range."""

@@ -3,10 +3,10 @@
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences, steps, verdicts
-from hint_adaptive.records import Ints, Role
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.sampling.screening import SCOUT_STEP
+from hint_adaptive.study.records import Ints, Role
 
 _HAIR = 1e-6
 _STEPS_AT_PEAK = (0.1, 0.7, 0.35)

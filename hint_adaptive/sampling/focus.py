@@ -3,10 +3,10 @@
 import numpy as np
 
 from hint_adaptive import analysis
-from hint_adaptive.records import Role
 from hint_adaptive.sampling import slicing, survey
 from hint_adaptive.sampling.draft import Draft
-from hint_adaptive.spec import Focus
+from hint_adaptive.study.records import Role
+from hint_adaptive.study.spec import Focus
 
 _MOST_PAIRS = 10
 

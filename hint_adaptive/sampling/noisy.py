@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences, steps
-from hint_adaptive.records import Bools, Role
 from hint_adaptive.sampling import confirming, screening, survey
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.study.records import Bools, Role
 
 _VERDICT_SHARE = 0.07
 _FIRST_PROBES = 8

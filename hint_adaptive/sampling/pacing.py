@@ -3,8 +3,8 @@
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Role
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Role
 
 _EARLY_PROOF = 0.04
 _FINAL_PROOF = 150

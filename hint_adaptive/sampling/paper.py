@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hint_adaptive.records import Role
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.study.records import Role
 
 
 def plan_round(draft: Draft, size: int) -> None:

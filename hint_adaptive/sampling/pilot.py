@@ -4,10 +4,10 @@ import numpy as np
 
 from hint_adaptive.analysis.character import LINE_POINTS
 from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Bools, Ints, Role
 from hint_adaptive.sampling.draft import Draft
-from hint_adaptive.spec import FINEST_STEP
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Bools, Ints, Role
+from hint_adaptive.study.spec import FINEST_STEP
 
 _LINE_SPACING = 3e-5
 _REPEATS_FOR_STATE = 12

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, coverage, slices
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.records import Bools, Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 SCOUT_STEP = 0.5
 _DENSE = 0.12

@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 from hint_adaptive.analysis import Adaptive
 from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.analysis.slices import Slice
-from hint_adaptive.records import Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.sampling.straddle import interest
+from hint_adaptive.study.records import Floats, Ints, Role
 
 _FILL_SHARE = 0.15
 _CANDIDATES = (1000, 1500)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hint_adaptive.records import Floats
+from hint_adaptive.study.records import Floats
 
 _BASE = 0.05
 _STRADDLE = 1.0

@@ -5,10 +5,10 @@ from scipy import ndimage
 
 from hint_adaptive.analysis import Adaptive, Estimate, pooling, steps
 from hint_adaptive.analysis.smoothing import cells, smooth
-from hint_adaptive.findings import CELLS
-from hint_adaptive.records import Bools, Floats, Ints, Role
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.sampling.straddle import interest
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.results import CELLS
 
 _UNIFORM_SHARE = 0.25
 """Of refinement. It bounds the weights that undo its bias."""

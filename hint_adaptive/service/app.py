@@ -13,12 +13,11 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from hint_adaptive.errors import HintError, SpecError
-from hint_adaptive.service import explaining, managing, metrics, reading
+from hint_adaptive.service import explaining, managing, metrics, page, reading
 from hint_adaptive.service.access import Guard, check_body, problem, refusal
 from hint_adaptive.service.documents import MAX_NESTING, Problem, Role
-from hint_adaptive.service.page import routes as page
 from hint_adaptive.service.registry import Registry
-from hint_adaptive.spec import describe
+from hint_adaptive.study.spec import describe
 
 _LONGEST_DETAIL = 4_000
 _V1: dict[str, Any] = {

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hint_adaptive import files, simulators
+from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
-from hint_adaptive.explanations import Explanation, Request
-from hint_adaptive.findings import Order, PairMap, Rankings
+from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.request import Request
 from hint_adaptive.service import folder
 from hint_adaptive.service.connection import Connection
 from hint_adaptive.service.documents import (
@@ -26,7 +26,9 @@ from hint_adaptive.service.documents import (
     SimulatorInfo,
     StudyStatus,
 )
-from hint_adaptive.spec import Focus, Value, checked
+from hint_adaptive.study.results import Order, PairMap, Rankings
+from hint_adaptive.study.spec import Focus, Value, checked
+from hint_adaptive.system import files
 
 _WAIT_SECONDS = 0.1
 

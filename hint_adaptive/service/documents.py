@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
-from hint_adaptive.findings import FailureGroup, Region, Verdict
 from hint_adaptive.simulators.snapshot import Snapshot
-from hint_adaptive.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole, is_unicode
+from hint_adaptive.study.results import FailureGroup, Region, Verdict
+from hint_adaptive.study.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole, is_unicode
 
 MAX_BODY_BYTES = 4_000_000
 MAX_NESTING = 32

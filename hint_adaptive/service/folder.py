@@ -15,8 +15,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from hint_adaptive.errors import StoreError
-from hint_adaptive.files import state_home
 from hint_adaptive.service.documents import Role, ServiceError
+from hint_adaptive.system.files import state_home
 
 TOKEN_VARIABLES: dict[Role, str] = {"operator": "HINT_ADAPTIVE_TOKEN", "reader": "HINT_ADAPTIVE_READ_TOKEN"}
 TOKEN_FILES: dict[Role, str] = {"operator": "token", "reader": "read-token"}

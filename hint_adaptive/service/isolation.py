@@ -16,8 +16,8 @@ from typing import Any, NoReturn, TypeVar
 
 from hint_adaptive.errors import HintError, SimulatorError
 from hint_adaptive.simulators.supervisor_main import adopt_orphans, kill_descendants, reap
+from hint_adaptive.workers.child import model_environment
 from hint_adaptive.workers.evaluator import cause
-from hint_adaptive.workers.warden import model_environment
 
 _Result = TypeVar("_Result")
 

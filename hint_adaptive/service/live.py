@@ -11,15 +11,13 @@ from typing import Any
 from hint_adaptive import api
 from hint_adaptive.controller import Controller
 from hint_adaptive.errors import HintError, OutageError, StoreError
-from hint_adaptive.journal import Journal
-from hint_adaptive.report import Report
-from hint_adaptive.service import stored, user_code
+from hint_adaptive.report.report import Report
+from hint_adaptive.service import page_cache, stored, user_code
 from hint_adaptive.service.documents import ConflictError, FocusRound, NotFoundError, State, StudyStatus
 from hint_adaptive.service.isolation import ChildProcess
-from hint_adaptive.service.page import opening
 from hint_adaptive.service.publishing import Publisher
 from hint_adaptive.service.stored import Card
-from hint_adaptive.spec import Focus
+from hint_adaptive.study.spec import Focus
 from hint_adaptive.workers import Pool
 
 _log = logging.getLogger(__name__)
@@ -205,7 +203,7 @@ class LiveStudy:
             if not self._ending:
                 self.publisher.publish(self._load)
                 with suppress(Exception):  # `publish` has logged any error of the analysis.
-                    opening.renew(self.store, self.report())
+                    page_cache.renew(self.store, self.report())
             with self._changed:
                 if self._interrupt.is_set() and not self._ending and message is None:
                     continue
@@ -303,9 +301,9 @@ class LiveStudy:
             with ExitStack() as held:
                 self._child = held.enter_context(closing(ChildProcess(lambda: self._ending)))
                 study = user_code.functions_remote(self.card.study, self.card.sources, self._child)
-                journal = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
-                runner = held.enter_context(closing(self._pool.runner(backend, study)))
-                self._controller = Controller(study, runner, journal)
+                self._controller = held.enter_context(
+                    api.open_study(study, backend, store=self.store, pool=self._pool)
+                )
                 self._held = held.pop_all()
         return self._controller
 

@@ -11,7 +11,7 @@ from hint_adaptive.service.documents import (
     SimulatorInfo,
     StudyStatus,
 )
-from hint_adaptive.spec import Focus
+from hint_adaptive.study.spec import Focus
 
 router = APIRouter(prefix="/v1")
 

@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary, proxy
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from hint_adaptive.report import Report
+from hint_adaptive.report.html import template, views
+from hint_adaptive.report.report import Report
+from hint_adaptive.service import page_cache
 from hint_adaptive.service.access import IN_TURN, TheStudy
 from hint_adaptive.service.live import LiveStudy
-from hint_adaptive.service.page import files, opening, views
 from hint_adaptive.service.reading import By, Output, yields
 
 site = APIRouter(include_in_schema=False)
@@ -25,7 +26,7 @@ _kept: WeakKeyDictionary[Report, Callable[..., str]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def _make(report: Report, view: opening.View, *arguments: str | None) -> str:
+def _make(report: Report, view: page_cache.View, *arguments: str | None) -> str:
     return view(report, *arguments).model_dump_json()
 
 
@@ -37,20 +38,20 @@ def _remembered(report: Report) -> Callable[..., str]:
         return _kept[report]
 
 
-def _view(study: LiveStudy, view: opening.View, output: str | None, *pair: str) -> Response:
+def _view(study: LiveStudy, view: page_cache.View, output: str | None, *pair: str) -> Response:
     status = study.status()
     if output or status.state == "running" or pair not in [(), *status.leaders[:1]]:
         report = study.report()  # This name keeps it alive while the view is made.
         text = _remembered(report)(view, *pair, output)
     else:
-        kept = opening.kept(study.store, status.evaluations, view, *pair)
-        text = kept or opening.keep(study.store, study.report(), view, *pair)
+        kept = page_cache.kept(study.store, status.evaluations, view, *pair)
+        text = kept or page_cache.keep(study.store, study.report(), view, *pair)
     return Response(text, media_type="application/json")
 
 
 @site.get("/")
 def get_page() -> Response:
-    page = files.page("live", "hint-adaptive")
+    page = template.page("live", "hint-adaptive")
     headers = {
         "Content-Security-Policy": f"{page.policy}; frame-ancestors 'none'",
         "Cache-Control": "no-cache",
@@ -106,6 +107,6 @@ def export_evaluations(study: TheStudy) -> Response:
 @router.get("/report.html", response_class=HTMLResponse)
 def export_report(study: TheStudy) -> Response:
     """The page's views of the study as one self-contained file."""
-    from hint_adaptive.service.page import standalone
+    from hint_adaptive.report.html import standalone
 
     return HTMLResponse(standalone.html(study.report()), headers={"Content-Disposition": "attachment"})

@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from hint_adaptive.errors import HintError
-from hint_adaptive.files import write_text
-from hint_adaptive.report import Report
-from hint_adaptive.service.page import views
-from hint_adaptive.spec import Frozen
+from hint_adaptive.report.html import views
+from hint_adaptive.report.report import Report
+from hint_adaptive.study.spec import Frozen
+from hint_adaptive.system.files import write_text
 
 View = Callable[..., Frozen]
 

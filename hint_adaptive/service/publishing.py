@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 
-from hint_adaptive import wording
-from hint_adaptive.findings import Order, Rankings
-from hint_adaptive.report import Report
+from hint_adaptive.report import formatting
+from hint_adaptive.report.report import Report
 from hint_adaptive.service.documents import Headline
+from hint_adaptive.study.results import Order, Rankings
 
 _log = logging.getLogger(__name__)
 _WATCHED_DUTY = 0.1
@@ -103,7 +103,7 @@ class Publisher:
                     if view[1] is None or view[1] in report.outputs:
                         edition.document(view)
                 document = report.document()
-                leaders = [entry.pair for entry in wording.seen(document)[:3]]
+                leaders = [entry.pair for entry in formatting.seen(document)[:3]]
                 self.headline = Headline(outputs=document.outputs, leaders=leaders, settled=document.settled)
             except Exception:
                 # The study goes on; whoever asks for this ranking gets the error.

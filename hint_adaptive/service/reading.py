@@ -12,15 +12,15 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import AfterValidator, BeforeValidator
 from starlette.background import BackgroundTask
 
-from hint_adaptive import journal
 from hint_adaptive.errors import HintError
-from hint_adaptive.findings import Order, Rankings
 from hint_adaptive.service import stored
 from hint_adaptive.service.access import IN_TURN, TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import FailuresDocument, MapDocument, PairRegions, RegionsDocument
 from hint_adaptive.service.folder import on_disk
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.publishing import Serialised, View
+from hint_adaptive.store import journal
+from hint_adaptive.study.results import Order, Rankings
 
 router = APIRouter(prefix="/v1/studies/{name}")
 

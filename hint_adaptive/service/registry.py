@@ -14,7 +14,6 @@ import httpx
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.functions import functions_pinned
-from hint_adaptive.journal import Journal
 from hint_adaptive.service import user_code
 from hint_adaptive.service.documents import (
     MAX_SIMULATORS,
@@ -30,7 +29,8 @@ from hint_adaptive.service.documents import (
 from hint_adaptive.service.folder import StateFolder, move, on_disk, write
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.stored import STORE, Card
-from hint_adaptive.spec import Study
+from hint_adaptive.store.journal import Journal
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers import Pool
 
 _log = logging.getLogger(__name__)

@@ -5,13 +5,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from hint_adaptive import journal
 from hint_adaptive.errors import StoreError
-from hint_adaptive.records import Results, Retry
 from hint_adaptive.service.documents import Headline, State
 from hint_adaptive.service.folder import as_json, on_disk, write
 from hint_adaptive.simulators.targets import Sources
-from hint_adaptive.spec import Focus, Frozen, Study
+from hint_adaptive.store import journal
+from hint_adaptive.study.records import Results, Retry
+from hint_adaptive.study.spec import Focus, Frozen, Study
 
 STORE = "study.hint"
 _CARD = "study.json"

@@ -13,12 +13,12 @@ from hint_adaptive.readouts import named
 from hint_adaptive.readouts.priors import Measured
 from hint_adaptive.readouts.source import Lot
 from hint_adaptive.readouts.trace import RemoteFunction
-from hint_adaptive.records import Floats
 from hint_adaptive.service.folder import as_json
 from hint_adaptive.service.isolation import IMPORT_SECONDS, ChildProcess
 from hint_adaptive.simulators import Backend, Simulator
 from hint_adaptive.simulators.targets import Sources
-from hint_adaptive.spec import Readout, Study
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.spec import Readout, Study
 
 READOUT_SECONDS = 30.0
 """For one call of a function, unless the study's timeout is longer."""

@@ -8,9 +8,9 @@ from typing import Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from hint_adaptive.simulators.digest import file_digest
 from hint_adaptive.simulators.targets import Sources, Target, identify
-from hint_adaptive.spec import Frozen
+from hint_adaptive.study.spec import Frozen
+from hint_adaptive.system.digest import file_digest
 
 
 class Simulator(ABC):

@@ -18,10 +18,10 @@ from pydantic import Field, field_validator
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
-from hint_adaptive.simulators.digest import digest, file_digest
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.redaction import Redactor
 from hint_adaptive.simulators.supervisor import Supervisor
+from hint_adaptive.system.digest import digest, file_digest
 
 MAX_RESULTS_BYTES = 256 * 2**20
 _SCRIPT = re.compile(r"[\w./ -]+\.(py|sh|jl|R|pl|rb|js|jar)")

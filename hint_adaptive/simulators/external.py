@@ -17,8 +17,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators.base import Backend
-from hint_adaptive.simulators.digest import file_digest
-from hint_adaptive.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
+from hint_adaptive.study.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
+from hint_adaptive.system.digest import file_digest
 
 _LISTED = 30
 _FEWEST_STEPS = 1000

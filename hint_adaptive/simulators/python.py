@@ -13,7 +13,7 @@ from pydantic import Field
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import targets
 from hint_adaptive.simulators.base import Backend, Simulator
-from hint_adaptive.simulators.digest import digest
+from hint_adaptive.system.digest import digest
 
 
 class PythonBackend(Backend):

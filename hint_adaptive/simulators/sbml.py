@@ -14,7 +14,7 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import Outline, TimeCourseBackend, import_extra, require
 from hint_adaptive.simulators.sbml_state import ALIAS, ARMED, OWN, restated
-from hint_adaptive.spec import Number
+from hint_adaptive.study.spec import Number
 
 _EXTERNAL = "*/{*}externalModelDefinition"
 _LOCAL_PARAMETERS = ("localParameter", "parameter")

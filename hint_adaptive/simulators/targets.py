@@ -12,8 +12,8 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.simulators.digest import code_digest, file_digest, is_installed, source_digest
 from hint_adaptive.simulators.snapshot import Snapshot, SnapshotImporter, read_source, take_snapshot
+from hint_adaptive.system.digest import code_digest, file_digest, is_installed, source_digest
 
 Sources = dict[str, Snapshot]
 """By the part of a resolved target before its colon."""

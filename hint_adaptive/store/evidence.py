@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hint_adaptive.growing import Growing
 from hint_adaptive.readouts import Output, OutputTable, Recordings
-from hint_adaptive.records import (
+from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.records import (
     RETRIED,
     SEED_RANGE,
     Bools,
@@ -27,8 +27,8 @@ from hint_adaptive.records import (
     Round,
     Rows,
 )
-from hint_adaptive.space import Space
-from hint_adaptive.spec import Study
+from hint_adaptive.study.space import Space
+from hint_adaptive.study.spec import Study
 
 UNIFORM_ROLES = (Role.SCOUT, Role.PROBE, Role.SURVEY, Role.FILL)
 """Rows that are spread over the box without regard to any finding."""

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from hint_adaptive.records import FailureKind, Floats
-from hint_adaptive.spec import Frozen, Value
+from hint_adaptive.study.records import FailureKind, Floats
+from hint_adaptive.study.spec import Frozen, Value
 
 CELLS = 100
 """Cells along each side of a map."""

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.records import Columns, Floats, Ints
-from hint_adaptive.spec import Parameter, Value
+from hint_adaptive.study.records import Columns, Floats, Ints
+from hint_adaptive.study.spec import Parameter, Value
 
 
 class Axis:

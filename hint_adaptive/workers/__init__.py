@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from hint_adaptive.simulators import Backend
-from hint_adaptive.spec import Study
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.base import Runner
 from hint_adaptive.workers.cores import check_workers
 from hint_adaptive.workers.inline import InlineRunner

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from hint_adaptive.records import Ints, Job, Results
+from hint_adaptive.study.records import Ints, Job, Results
 
 _BATCH_SECONDS = 0.1
 """Enough work to hide the cost of a call, and little enough to lose."""

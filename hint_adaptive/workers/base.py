@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from hint_adaptive.records import Ints, Job, Results
+from hint_adaptive.study.records import Ints, Job, Results
 
 
 class Runner(Protocol):

@@ -20,17 +20,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Results
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.snapshot import SCRATCH
 from hint_adaptive.simulators.supervisor import without_secrets
 from hint_adaptive.simulators.supervisor_main import adopt_orphans, kill_descendants, prctl, reap
+from hint_adaptive.study.records import Results
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
-from hint_adaptive.workers.footprint import Footprint
+from hint_adaptive.workers.file_tracker import Footprint
 from hint_adaptive.workers.inline import flush_output
-from hint_adaptive.workers.recipe import Recipe
-from hint_adaptive.workers.spool import Spool
-from hint_adaptive.workers.wear import Wear
+from hint_adaptive.workers.leaks import Wear
+from hint_adaptive.workers.progress_log import Spool
+from hint_adaptive.workers.worker_spec import Recipe
 
 _PR_SET_PDEATHSIG = 1
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")

@@ -9,8 +9,8 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from hint_adaptive.records import Job, Results
-from hint_adaptive.workers.share import Share
+from hint_adaptive.study.records import Job, Results
+from hint_adaptive.workers.study_queue import Share
 
 _log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from time import perf_counter
 from typing import Any
 
 from hint_adaptive.errors import HintError, SimulatorError
-from hint_adaptive.records import FailureKind, Job, Results
 from hint_adaptive.simulators import Backend, PythonBackend, Simulator
-from hint_adaptive.simulators.digest import is_installed
-from hint_adaptive.spec import REFERENCE
+from hint_adaptive.study.records import FailureKind, Job, Results
+from hint_adaptive.study.spec import REFERENCE
+from hint_adaptive.system.digest import is_installed
 from hint_adaptive.workers.outputs import Fault, Outcome, finish, gather
 from hint_adaptive.workers.returns import Outputs, WrongReturnError, named
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import FailureKind, Job, Results
+from hint_adaptive.study.records import FailureKind, Job, Results
 from hint_adaptive.workers.cores import MAX_WORKERS
 from hint_adaptive.workers.outputs import Fault
+from hint_adaptive.workers.progress_log import Progress, salvage
 from hint_adaptive.workers.sandbox import Sandbox
-from hint_adaptive.workers.spool import Progress, salvage
 from hint_adaptive.workers.startup import running_ray
 
 _SALVAGE_SECONDS = 8.0

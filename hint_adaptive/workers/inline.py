@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from time import perf_counter
 
-from hint_adaptive.records import Ints, Job, Results
 from hint_adaptive.simulators import Backend
-from hint_adaptive.spec import Study
+from hint_adaptive.study.records import Ints, Job, Results
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 

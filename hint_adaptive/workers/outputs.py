@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hint_adaptive.readouts.names import COMPANIONS
-from hint_adaptive.records import Failure, FailureKind, Floats, Ints, Results
-from hint_adaptive.spec import REFERENCE
+from hint_adaptive.study.records import Failure, FailureKind, Floats, Ints, Results
+from hint_adaptive.study.spec import REFERENCE
 from hint_adaptive.workers.returns import Outputs
 
 

@@ -8,14 +8,14 @@ from typing import Self
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend
-from hint_adaptive.spec import Study
+from hint_adaptive.study.spec import Study
+from hint_adaptive.workers.cluster import Site
+from hint_adaptive.workers.conflicts import Turn, Turns
 from hint_adaptive.workers.cores import MAX_WORKERS
 from hint_adaptive.workers.hosts import Host, LostError, Resources
-from hint_adaptive.workers.recipe import Recipe
-from hint_adaptive.workers.seat import Seat
-from hint_adaptive.workers.share import Share
-from hint_adaptive.workers.site import Site
-from hint_adaptive.workers.turns import Turn, Turns
+from hint_adaptive.workers.slot import Seat
+from hint_adaptive.workers.study_queue import Share
+from hint_adaptive.workers.worker_spec import Recipe
 
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from hint_adaptive.records import Job, Results
+from hint_adaptive.study.records import Job, Results
 from hint_adaptive.workers.evaluator import Made, results_of
 from hint_adaptive.workers.outputs import Fault, gather
 

@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Job
-from hint_adaptive.workers import warden
+from hint_adaptive.study.records import Job
+from hint_adaptive.system.output_tail import Printed
+from hint_adaptive.workers import child
+from hint_adaptive.workers.child import Answer
 from hint_adaptive.workers.outputs import Fault
-from hint_adaptive.workers.printed import Printed
-from hint_adaptive.workers.recipe import Recipe
-from hint_adaptive.workers.spool import Progress, Spool, spool_file
-from hint_adaptive.workers.warden import Answer
+from hint_adaptive.workers.progress_log import Progress, Spool, spool_file
+from hint_adaptive.workers.worker_spec import Recipe
 
 _CLOSE_SECONDS = 5
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "
-    f"from {warden.__name__} import main; main(*map(int, sys.argv[1].split()))"
+    f"from {child.__name__} import main; main(*map(int, sys.argv[1].split()))"
 )
 
 
@@ -54,7 +54,7 @@ class Sandbox:
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed.inlet if spool else 2,
                 stderr=subprocess.STDOUT,
-                env=warden.model_environment(dict(os.environ), threads=1),
+                env=child.model_environment(dict(os.environ), threads=1),
                 pass_fds=descriptors,
                 start_new_session=True,
             )

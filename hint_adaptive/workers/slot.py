@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.waiting import announced
+from hint_adaptive.workers.cluster import Site
+from hint_adaptive.workers.conflicts import Turn, Turns
 from hint_adaptive.workers.hosts import Host, LostError, StarvedError
-from hint_adaptive.workers.share import Share
-from hint_adaptive.workers.site import Site
-from hint_adaptive.workers.turns import Turn, Turns
+from hint_adaptive.workers.study_queue import Share
 
 _MAX_LOST_STARTS = 3
 _SLOW_BUILD = "still waiting for the simulator to be built; a server may have queued a job to answer"

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.workers import janitor
+from hint_adaptive.workers import ray_cleanup
 from hint_adaptive.workers.cores import usable_cores
 
 _OBJECT_STORE_BYTES = 500_000_000
@@ -207,14 +207,14 @@ def _start() -> None:
     short = len(tempfile.gettempdir()) + len("/hint-12345678") <= _LONGEST_FOLDER
     folder = tempfile.mkdtemp(prefix="hint-", dir=None if short else "/tmp")
     cleaner = subprocess.Popen(
-        [sys.executable, "-P", janitor.__file__, folder],
+        [sys.executable, "-P", ray_cleanup.__file__, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
     # Without SPT_NOENV, a process that sets its title overwrites the janitor's mark.
-    marks = {janitor.MARK: folder, "SPT_NOENV": "1", "OPENBLAS_NUM_THREADS": "1"}
+    marks = {ray_cleanup.MARK: folder, "SPT_NOENV": "1", "OPENBLAS_NUM_THREADS": "1"}
     # Ray would let each of its logs grow to 3 GB.
     logs = {"RAY_ROTATION_MAX_BYTES": str(_LOG_BYTES), "RAY_ROTATION_BACKUP_COUNT": "1"}
     with _environment(**marks, **logs), confined():

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.records import Ints, Job, Results
+from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.hosts import Resources
-from hint_adaptive.workers.recipe import Recipe
+from hint_adaptive.workers.worker_spec import Recipe
 
 
 class Share:

@@ -16,7 +16,7 @@ import cloudpickle
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend, see_new_packages
-from hint_adaptive.simulators.digest import is_users
+from hint_adaptive.system.digest import is_users
 from hint_adaptive.workers.evaluator import cause
 
 _registry = threading.Lock()

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive import journal
-from hint_adaptive.journal import faults, keeping
-from hint_adaptive.records import Results
-from hint_adaptive.spec import Study
+from hint_adaptive.store import journal
+from hint_adaptive.store.journal import autosave, faults
+from hint_adaptive.study.records import Results
+from hint_adaptive.study.spec import Study
 from tests.core.tools import explore
 
 STUDY = Study(parameters=dict.fromkeys("ab", (0, 1)))
@@ -92,8 +92,8 @@ def test_an_io_error_of_a_disk_with_room_is_not_called_a_full_disk(tmp_path, mon
 def test_a_costly_study_without_a_store_is_kept_in_a_bounded_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     assert explore(plain, "abc", 30).store is None and not list(tmp_path.iterdir())
-    monkeypatch.setattr(keeping, "WORTH_SECONDS", 0)
-    monkeypatch.setattr(keeping, "MOST_STUDIES", 2)
+    monkeypatch.setattr(autosave, "WORTH_SECONDS", 0)
+    monkeypatch.setattr(autosave, "MOST_STUDIES", 2)
     stores = [explore(plain, "abc", 30).store for _ in range(3)]
     assert set(tmp_path.glob("hint-adaptive/kept/*.hint")) == set(stores[1:])
     assert str(stores[2]) in caplog.text and ha.load(stores[2]).evaluations == 30
@@ -103,6 +103,6 @@ def test_a_costly_study_without_a_store_is_kept_in_a_bounded_folder(tmp_path, mo
 def test_a_study_that_cannot_be_kept_goes_on(tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
-    monkeypatch.setattr(keeping, "WORTH_SECONDS", 0)
+    monkeypatch.setattr(autosave, "WORTH_SECONDS", 0)
     report = explore(plain, "abc", 30)
     assert (report.evaluations, report.store) == (30, None) and "cannot be kept" in caplog.text

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hint_adaptive as ha
-from hint_adaptive.space import Space
+from hint_adaptive.study.space import Space
 from tests.core.tools import confirmed, explore, seen
 
 parameters = st.one_of(

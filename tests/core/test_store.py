@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive import api, inputs, journal, simulators
-from hint_adaptive.spec import Focus, Study
+from hint_adaptive import api, inputs, simulators
+from hint_adaptive.store import journal
+from hint_adaptive.study.spec import Focus, Study
 from tests.core.tools import bump, confirmed, explore, holds, points
 
 MODEL = """

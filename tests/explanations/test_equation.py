@@ -6,8 +6,8 @@ import pytest
 import hint_adaptive as ha
 from hint_adaptive.explanations.equation import Noise, fit_equation
 from hint_adaptive.explanations.recorded import LeftOut, Sample
-from hint_adaptive.space import Space
-from hint_adaptive.spec import Study
+from hint_adaptive.study.space import Space
+from hint_adaptive.study.spec import Study
 
 TEN = "abcdefghij"
 

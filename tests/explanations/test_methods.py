@@ -7,8 +7,8 @@ from hint_adaptive.explanations.attributions import gradient_x_input, integrated
 from hint_adaptive.explanations.recorded import LeftOut
 from hint_adaptive.explanations.rules import evened, fit_rules
 from hint_adaptive.explanations.search import maximise
-from hint_adaptive.space import Space
-from hint_adaptive.spec import Study
+from hint_adaptive.study.space import Space
+from hint_adaptive.study.spec import Study
 
 CUBE = Space(Study(parameters=dict.fromkeys("abc", (0, 1))).parameters)
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from hint_adaptive.cli import main
 from hint_adaptive.inputs import read_study
-from hint_adaptive.spec import Parameter
+from hint_adaptive.study.spec import Parameter
 
 MODEL = """
 import random

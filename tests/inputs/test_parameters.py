@@ -5,7 +5,7 @@ from skopt import space
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs import as_parameters, parameters_for
 from hint_adaptive.simulators import as_backend
-from hint_adaptive.spec import Parameter, Real
+from hint_adaptive.study.spec import Parameter, Real
 
 A, K = Parameter(low=0, high=1), Parameter(low=1, high=100, log=True)
 PROBLEM = {"num_vars": 2, "names": ["a", "k"], "bounds": [[0, 1], [1, 100]], "dists": ["unif", "logunif"]}

@@ -3,7 +3,7 @@ import pytest
 from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs import read_study
-from hint_adaptive.spec import Parameter
+from hint_adaptive.study.spec import Parameter
 
 STUDY = """\
 budget = 500  # résumé

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.tables import read_table
-from hint_adaptive.spec import Parameter
+from hint_adaptive.study.spec import Parameter
 
 EXPECTED = {"a": Parameter(low=-0.5, high=2), "k": Parameter(low=0.001, high=1500, log=True)}
 PETAB = "parameterId\tparameterName\tparameterScale\tlowerBound\tupperBound\tnominalValue\testimate\n"

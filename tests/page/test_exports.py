@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hint_adaptive as ha
-from hint_adaptive import exports, files
 from hint_adaptive.cli import main
-from hint_adaptive.evidence import Ledger
-from hint_adaptive.records import Failure, Results, Round
-from hint_adaptive.spec import Study
+from hint_adaptive.report import exports
+from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.study.records import Failure, Results, Round
+from hint_adaptive.study.spec import Study
+from hint_adaptive.system import files
 from tests.page.conftest import DOLLARS, FORMULA, SCRIPT, awkward
 
 

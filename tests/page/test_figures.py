@@ -69,7 +69,5 @@ def test_the_peak_shows_its_traces_beside_their_sum():
 
 
 def test_a_report_loads_no_plotting_library_until_it_draws():
-    code = (
-        "import sys, hint_adaptive.report; assert not {'matplotlib', 'pandas', 'fastapi'} & set(sys.modules)"
-    )
+    code = "import sys, hint_adaptive.report.report; assert not {'matplotlib', 'pandas', 'fastapi'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

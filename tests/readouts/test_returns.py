@@ -10,7 +10,7 @@ import pytest
 import hint_adaptive as ha
 from hint_adaptive.inputs import read_study
 from hint_adaptive.service.documents import NewStudy
-from hint_adaptive.spec import Study
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.returns import named
 from tests.core.tools import confirmed, explore, seen
 from tests.readouts.test_table import table_of, values

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hint_adaptive.readouts import OutputTable, shelf
+from hint_adaptive.readouts import OutputTable, trace_store
 from hint_adaptive.readouts.packing import pack, unpack
-from hint_adaptive.records import Results
-from hint_adaptive.spec import Study
+from hint_adaptive.study.records import Results
+from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.outputs import gather
 from hint_adaptive.workers.returns import named
 
@@ -138,7 +138,7 @@ def test_a_trace_that_breaks_off_has_no_final_value():
 
 
 def test_traces_beyond_the_memory_limit_are_still_read_and_pickled(monkeypatch):
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 2000)
+    monkeypatch.setattr(trace_store, "MEMORY_BYTES", 2000)
     traces = np.random.default_rng(0).random((9, 100))
     table = table_of([{"V": trace} for trace in traces], list(np.arange(9)[:, None]))
     for read in (table.trace, pickle.loads(pickle.dumps(table.trace))):

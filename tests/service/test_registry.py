@@ -4,13 +4,13 @@ import threading
 import httpx
 import pytest
 
-from hint_adaptive import journal
 from hint_adaptive.checks import inspector
 from hint_adaptive.service import registry
 from hint_adaptive.service.access import READERS_AT_ONCE
 from hint_adaptive.service.app import create_app
 from hint_adaptive.service.documents import ConflictError, NewSimulator, NewStudy
 from hint_adaptive.service.folder import StateFolder
+from hint_adaptive.store import journal
 from hint_adaptive.workers import Pool
 
 

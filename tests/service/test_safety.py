@@ -20,7 +20,7 @@ import hint_adaptive as ha
 from hint_adaptive.service.access import READERS_AT_ONCE
 from hint_adaptive.service.client import Client
 from hint_adaptive.service.documents import MAX_BODY_BYTES, Name, Problem
-from hint_adaptive.spec import MAX_PARAMETERS
+from hint_adaptive.study.spec import MAX_PARAMETERS
 from tests.service.server import COMMAND, Server, eventually
 
 STUDY = {"name": "new", "simulator": "product", "parameters": dict.fromkeys("abc", (0, 1)), "budget": 30}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive.findings import Rankings
 from hint_adaptive.service.documents import ConflictError, NotFoundError
+from hint_adaptive.study.results import Rankings
 from tests.service.server import eventually
 
 ABC = dict.fromkeys("abc", (0, 1))

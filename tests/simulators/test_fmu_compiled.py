@@ -13,7 +13,7 @@ from hint_adaptive.cli import main
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.inputs import read_study
 from hint_adaptive.simulators import as_backend, fmu_variables
-from hint_adaptive.spec import Parameter
+from hint_adaptive.study.spec import Parameter
 
 fmpy = pytest.importorskip("fmpy")
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")

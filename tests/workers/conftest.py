@@ -5,8 +5,8 @@ import numpy as np
 import psutil
 import pytest
 
-from hint_adaptive.records import Job
-from hint_adaptive.spec import Study
+from hint_adaptive.study.records import Job
+from hint_adaptive.study.spec import Study
 
 
 def study(**settings):

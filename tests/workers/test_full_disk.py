@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive.workers.spool import Spool
+from hint_adaptive.workers.progress_log import Spool
 
 
 def test_a_spool_that_cannot_be_begun_fails_no_run(monkeypatch):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.records import Job
 from hint_adaptive.simulators import as_backend
+from hint_adaptive.study.records import Job
 from hint_adaptive.workers import open_runner
 from hint_adaptive.workers.cores import usable_cores
 

@@ -1,7 +1,7 @@
 import os
 import subprocess
 
-from hint_adaptive.workers.janitor import sweep_logs
+from hint_adaptive.workers.ray_cleanup import sweep_logs
 
 
 def logs_of(pid):

@@ -1,1 +1,1 @@
-"""The web page, and the report that holds the same views in one file."""
+"""A report as HTML: the notebook's table, and the views that the live page and the saved file share."""

@@ -2,8 +2,8 @@
 
 from html import escape
 
-from hint_adaptive import wording
-from hint_adaptive.findings import Rankings
+from hint_adaptive.report import formatting
+from hint_adaptive.study.results import Rankings
 
 _ROWS = 15
 _HEADINGS = ("Pair", "Verdict", "Effect", "Local", "Global (95%)", "Where")
@@ -16,21 +16,21 @@ def _row(tag: str, cells: tuple[str, ...]) -> str:
 def as_html(document: Rankings, other_outputs: list[str]) -> str:
     rows = [
         (
-            wording.pair_name(entry),
+            formatting.pair_name(entry),
             entry.verdict,
             entry.effect or "",
             str(entry.local_score),
-            f"{wording.number(entry.global_score)} ({wording.interval(*entry.global_interval)})",
-            "; ".join(wording.where(entry, 2)),
+            f"{formatting.number(entry.global_score)} ({formatting.interval(*entry.global_interval)})",
+            "; ".join(formatting.where(entry, 2)),
         )
-        for entry in wording.seen(document)[:_ROWS]
+        for entry in formatting.seen(document)[:_ROWS]
     ]
     notes = [
         document.about,
-        *wording.left_out(document, _ROWS),
-        *wording.notes(document),
+        *formatting.left_out(document, _ROWS),
+        *formatting.notes(document),
         *other_outputs,
-        wording.LEGEND if rows else None,
+        formatting.LEGEND if rows else None,
     ]
     title = f"Output {document.output}: {document.evaluations:,} evaluations, {document.failures:,} failed"
     table = f"<thead>{_row('th', _HEADINGS)}</thead><tbody>{''.join(_row('td', row) for row in rows)}</tbody>"

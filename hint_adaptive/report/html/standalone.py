@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.explanations import explain_report
-from hint_adaptive.report import Report
-from hint_adaptive.service.page import files, views
-from hint_adaptive.spec import Frozen
+from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.explaining import explain_report
+from hint_adaptive.report.html import template, views
+from hint_adaptive.study.spec import Frozen
 
 PAIRS = 60
 _OUTPUTS = 24
@@ -38,7 +38,7 @@ def _size(view: Frozen) -> int:
     return len(text) + 5 * text.count(b"<")
 
 
-def html(report: Report, outputs: Sequence[str] = (), pairs: int | None = None) -> str:
+def html(report: BaseReport, outputs: Sequence[str] = (), pairs: int | None = None) -> str:
     """What is asked for by name or by number is included whatever its size."""
     if pairs is not None and (not isinstance(pairs, int) or pairs < 0):
         raise SpecError(f"pairs is a whole number from 0 up, not {pairs!r:.80}")
@@ -72,4 +72,4 @@ def html(report: Report, outputs: Sequence[str] = (), pairs: int | None = None) 
         shown[index].pairs.append(view)
         size += _size(view)
     contents = _Contents(name=report.study.name, outputs=shown)
-    return files.page("report", f"{contents.name} · hint-adaptive", contents.model_dump_json()).html
+    return template.page("report", f"{contents.name} · hint-adaptive", contents.model_dump_json()).html

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field
 
-from hint_adaptive import wording
-from hint_adaptive.findings import CELLS, Effect, Interaction, Verdict, in_words
-from hint_adaptive.report import Report
-from hint_adaptive.spec import Frozen, Value
+from hint_adaptive.report import formatting
+from hint_adaptive.report.base import BaseReport
+from hint_adaptive.study.results import CELLS, Effect, Interaction, Verdict, in_words
+from hint_adaptive.study.spec import Frozen, Value
 
 if TYPE_CHECKING:
-    from hint_adaptive.plots.style import Figure
+    from hint_adaptive.report.plots.style import Figure
 
 _RASTER_DPI = 170
 _CANCELLING = 0.5
@@ -49,7 +49,7 @@ class RankingView(Frozen):
     parameters: list[str]
     rows: list[Row] = Field(description="The pairs that were seen to interact, by local score.")
     notes: list[str]
-    legend: str = wording.LEGEND
+    legend: str = formatting.LEGEND
 
 
 class PairView(Frozen):
@@ -64,14 +64,16 @@ class PairView(Frozen):
     held: str = Field(description="The other parameters at the peak.")
 
 
-def figure(report: Report, kind: Kind, first: str, second: str, output: str | None) -> "Figure":
+def figure(report: BaseReport, kind: Kind, first: str, second: str, output: str | None) -> "Figure":
+    from hint_adaptive.report.plots import matrix, pair_map, peak, ranking
+
     if kind == "matrix":
-        return report.plot_matrix(output)
+        return matrix.figure(report, output)
     if kind == "ranking":
-        return report.plot_ranking("local", output)
+        return ranking.figure(report.document("local", output))
     if kind == "peak":
-        return report.plot_peak(first, second, output)
-    return report.plot_map(first, second, output, signed=kind == "map")
+        return peak.figure(report, first, second, output)
+    return pair_map.figure(report, first, second, output, signed=kind == "map", points=True)
 
 
 def _picture(drawing: "Figure", titled: bool = False) -> Picture:
@@ -87,14 +89,14 @@ def _picture(drawing: "Figure", titled: bool = False) -> Picture:
     )
 
 
-def matrix(report: Report, output: str | None) -> Picture:
-    return _picture(report.plot_matrix(output))
+def matrix(report: BaseReport, output: str | None) -> Picture:
+    return _picture(figure(report, "matrix", "", "", output))
 
 
-def ranking(report: Report, output: str | None) -> RankingView:
+def ranking(report: BaseReport, output: str | None) -> RankingView:
     document = report.document("local", output)
     places = {entry.pair: place for place, entry in enumerate(report.ranking("global", output))}
-    seen = wording.seen(document)
+    seen = formatting.seen(document)
     # One loose interval must not shrink every bar.
     ends = (min(entry.global_interval[1] or 0, 1.5 * entry.global_score) for entry in seen)
     full = max((*ends, *(entry.global_score for entry in seen)), default=0) or 1
@@ -108,8 +110,8 @@ def ranking(report: Report, output: str | None) -> RankingView:
             effect=entry.effect,
             local=(entry.local_score, *entry.local_interval),
             bar=(bar[0], bar[1], bar[2]),
-            score=wording.number(entry.global_score),
-            interval=wording.interval(low, high),
+            score=formatting.number(entry.global_score),
+            interval=formatting.interval(low, high),
             place=places[entry.pair],
         )
 
@@ -117,12 +119,12 @@ def ranking(report: Report, output: str | None) -> RankingView:
         **document.model_dump(include={"output", "outputs", "about", "evaluations", "failures", "settled"}),
         parameters=report.evidence.space.names,
         rows=[row(entry) for entry in seen],
-        notes=wording.notes(document),
+        notes=formatting.notes(document),
     )
 
 
-def pair(report: Report, first: str, second: str, output: str | None) -> PairView:
-    from hint_adaptive.plots.pair_map import outlined
+def pair(report: BaseReport, first: str, second: str, output: str | None) -> PairView:
+    from hint_adaptive.report.plots.pair_map import outlined
 
     entry, maps = report.interaction(first, second, output), report.map(first, second, output)
     kinds: list[Kind] = ["map"]
@@ -133,7 +135,7 @@ def pair(report: Report, first: str, second: str, output: str | None) -> PairVie
     space = report.evidence.space
     across, up = (space.axes[space.index(name)].values(np.linspace(0, 1, CELLS + 1)) for name in maps.pair)
     point = entry.peak.point if entry.peak else {}
-    sd = wording.number(report.document("local", output).sd)
+    sd = formatting.number(report.document("local", output).sd)
     return PairView(
         pair=maps.pair,
         verdict=entry.verdict,
@@ -144,9 +146,9 @@ def pair(report: Report, first: str, second: str, output: str | None) -> PairVie
         edges=(across.tolist(), up.tolist()),
         unit=f"1 SD is a mixed derivative of {sd} output units per whole ranges.",
         regions=[
-            f"{in_words(region.bounds)}: {region.effect}, up to {wording.number(region.strength)} SD"
+            f"{in_words(region.bounds)}: {region.effect}, up to {formatting.number(region.strength)} SD"
             for region in outlined(space, entry)
         ],
-        peak=wording.peak_sentence(entry),
+        peak=formatting.peak_sentence(entry),
         held=in_words({name: (value, value) for name, value in point.items() if name not in entry.pair}),
     )

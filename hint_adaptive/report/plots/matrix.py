@@ -1,29 +1,25 @@
 """Every pair at a glance."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import colormaps, ticker
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hint_adaptive import wording
-from hint_adaptive.plots.style import FAINT, INK, MUTED, Figure, new_figure, short, styled
-
-if TYPE_CHECKING:
-    from hint_adaptive.report import Report
+from hint_adaptive.report import formatting
+from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.plots.style import FAINT, INK, MUTED, Figure, new_figure, short, styled
 
 _MOST_LABELS = 34
 _MOST_NUMBERED = 16
 
 
 @styled()
-def figure(report: "Report", output: str | None) -> Figure:
+def figure(report: BaseReport, output: str | None) -> Figure:
     """The pair of parameters i < j is in column i and row j - 1, counted from the top left."""
     names, document = report.evidence.space.names, report.document("local", output)
     side, place = len(names) - 1, {name: k for k, name in enumerate(names)}
-    seen = wording.seen(document)
+    seen = formatting.seen(document)
     column, row = (np.array([place[entry.pair[end]] - end for entry in seen], int) for end in (0, 1))
     # A pair that was not seen lies under the colour scale.
     scores = np.where(np.tri(side, dtype=bool), -1.0, np.nan)
@@ -82,7 +78,7 @@ def figure(report: "Report", output: str | None) -> Figure:
         tall = drawing.get_figheight() - 1
         corner = plot.inset_axes((0.6, 1 - 0.42 / tall, 0.36, 0.11 / tall)) if side > 1 else None
         bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=scale.inverse([0, 0.5, 1]))
-        bar.formatter = ticker.FuncFormatter(lambda value, _: wording.number(value))
+        bar.formatter = ticker.FuncFormatter(lambda value, _: formatting.number(value))
         bar.ax.set_title("global score", size=9.5, weight="normal")
         bar.outline.set_visible(False)
     return drawing

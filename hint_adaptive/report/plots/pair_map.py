@@ -1,7 +1,5 @@
 """Where a pair interacts."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import ticker
 from matplotlib.artist import Artist
@@ -11,13 +9,21 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from hint_adaptive.analysis import Adaptive, Estimate
-from hint_adaptive.findings import CELLS, Interaction, Region
-from hint_adaptive.plots.style import INK, MUTED, ORANGE, Figure, dress, new_figure, position, short, styled
-from hint_adaptive.records import Floats, Ints, Role
-from hint_adaptive.space import Axis, Space
-
-if TYPE_CHECKING:
-    from hint_adaptive.report import Report
+from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.plots.style import (
+    INK,
+    MUTED,
+    ORANGE,
+    Figure,
+    dress,
+    new_figure,
+    position,
+    short,
+    styled,
+)
+from hint_adaptive.study.records import Floats, Ints, Role
+from hint_adaptive.study.results import CELLS, Interaction, Region
+from hint_adaptive.study.space import Axis, Space
 
 _MOST_POINTS = 1500
 _MOST_FAILURES = 400
@@ -26,7 +32,7 @@ _EDGES = np.linspace(0, 1, CELLS + 1)
 
 @styled()
 def figure(
-    report: "Report", first: str, second: str, output: str | None, signed: bool, points: bool
+    report: BaseReport, first: str, second: str, output: str | None, signed: bool, points: bool
 ) -> Figure:
     drawing = new_figure(5.5, 4.9)
     plot = drawing.add_subplot()

@@ -1,15 +1,14 @@
 """The strongest stencil's four outputs, beside what adding the two effects predicts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.evidence import Evidence
-from hint_adaptive.findings import Peak
-from hint_adaptive.plots.style import (
+from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.plots.style import (
     FAINT,
     INK,
     MUTED,
@@ -23,10 +22,9 @@ from hint_adaptive.plots.style import (
     styled,
     tick,
 )
-from hint_adaptive.records import Floats
-
-if TYPE_CHECKING:
-    from hint_adaptive.report import Report
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.results import Peak
 
 _COLOURS = (MUTED, ORANGE, TEAL, INK, PURPLE)
 _MOST_COPIES = 50
@@ -34,7 +32,7 @@ _VISIBLE = 0.08
 
 
 @styled()
-def figure(report: "Report", first: str, second: str, output: str | None) -> Figure:
+def figure(report: BaseReport, first: str, second: str, output: str | None) -> Figure:
     entry, name = report.interaction(first, second, output), report.output_name(output)
     if entry.peak is None:
         raise SpecError(f"{first} × {second} has no peak: none of its stencils rose above the noise")

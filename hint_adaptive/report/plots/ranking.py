@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from matplotlib import ticker
 from matplotlib.lines import Line2D
 
-from hint_adaptive.findings import Rankings
-from hint_adaptive.plots.style import (
+from hint_adaptive.report.formatting import seen
+from hint_adaptive.report.plots.style import (
     EFFECT_COLOURS,
     FAINT,
     INK,
@@ -17,7 +17,7 @@ from hint_adaptive.plots.style import (
     short,
     styled,
 )
-from hint_adaptive.wording import seen
+from hint_adaptive.study.results import Rankings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ _MARKERS = {"synergy": "^", "antagonism": "v", "mixed": "o", None: "o"}
 
 
 @styled()
-def figure(document: Rankings, rows: int) -> Figure:
+def figure(document: Rankings, rows: int = 15) -> Figure:
     entries = seen(document)[:rows]
     drawing = new_figure(6.4, 1.5 + 0.26 * max(len(entries), 2))
     plots: list[Axes] = drawing.subplots(1, 2, sharey=True)

@@ -16,8 +16,8 @@ from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from hint_adaptive.records import Floats
-from hint_adaptive.space import Axis
+from hint_adaptive.study.records import Floats
+from hint_adaptive.study.space import Axis
 
 INK, MUTED, FAINT = "#1c2430", "#5b6675", "#e9ecf1"
 # These, and ColorBrewer's RdBu and YlGnBu, stay apart under the common kinds of colour blindness.

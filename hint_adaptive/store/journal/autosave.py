@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hint_adaptive.errors import StoreError
-from hint_adaptive.files import state_home
-from hint_adaptive.journal.writing import Journal, lock
-from hint_adaptive.records import Record, Results
-from hint_adaptive.spec import Study
+from hint_adaptive.store.journal.writing import Journal, lock
+from hint_adaptive.study.records import Record, Results
+from hint_adaptive.study.spec import Study
+from hint_adaptive.system.files import state_home
 
 WORTH_SECONDS = 60.0
 MOST_STUDIES = 20

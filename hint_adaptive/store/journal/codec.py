@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hint_adaptive.readouts.packing import pack, unpack
-from hint_adaptive.records import Cores, Failure, Note, Quads, Record, Results, Retry, Round, Rows
+from hint_adaptive.study.records import Cores, Failure, Note, Quads, Record, Results, Retry, Round, Rows
 
 _TABLES = (Cores, Rows, Quads)
 _PACKED = "packed"

@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hint_adaptive.errors import StoreError
-from hint_adaptive.journal import tables
-from hint_adaptive.journal.codec import decode
-from hint_adaptive.journal.faults import explained
-from hint_adaptive.records import Record
-from hint_adaptive.spec import Study
+from hint_adaptive.store.journal import tables
+from hint_adaptive.store.journal.codec import decode
+from hint_adaptive.store.journal.faults import explained
+from hint_adaptive.study.records import Record
+from hint_adaptive.study.spec import Study
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from hint_adaptive.errors import StoreError
-from hint_adaptive.simulators.digest import digest
-from hint_adaptive.spec import Study
+from hint_adaptive.study.spec import Study
+from hint_adaptive.system.digest import digest
 
 FORMAT = 2
 Row = tuple[str, str, bytes]

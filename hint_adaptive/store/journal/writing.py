@@ -9,12 +9,12 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from hint_adaptive.errors import StoreError
-from hint_adaptive.journal import tables
-from hint_adaptive.journal.codec import encode
-from hint_adaptive.journal.faults import explained
-from hint_adaptive.journal.reading import records as stored_records
-from hint_adaptive.records import Record
-from hint_adaptive.spec import Study
+from hint_adaptive.store.journal import tables
+from hint_adaptive.store.journal.codec import encode
+from hint_adaptive.store.journal.faults import explained
+from hint_adaptive.store.journal.reading import records as stored_records
+from hint_adaptive.study.records import Record
+from hint_adaptive.study.spec import Study
 
 _CONTENT = ("the content of ", "the model's ", "the reference model's ")
 """Labels of a fingerprint that may change while the model's results stay the same."""

@@ -1,0 +1,131 @@
+"""A study's results at one moment, as numbers. Every view is made from these."""
+
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from hint_adaptive.analysis import Ranking, estimate
+from hint_adaptive.analysis.bounds import failure_groups
+from hint_adaptive.errors import SpecError
+from hint_adaptive.report import remarks
+from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.results import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
+from hint_adaptive.study.spec import Study
+from hint_adaptive.system.threads import one_blas_thread
+
+
+class BaseReport:
+    """It never changes. Each output is analysed when it is first asked about, from any thread."""
+
+    def __init__(self, evidence: Evidence, store: Path | None = None) -> None:
+        self.evidence = evidence
+        self.store = store and store.absolute()
+        """Where the study is kept, if it is."""
+        self._rankings: dict[str, Ranking] = {}
+        self._documents: dict[tuple[str, str], Rankings] = {}
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type["BaseReport"], tuple[Evidence, Path | None]]:
+        return type(self), (self.evidence, self.store)
+
+    @property
+    def study(self) -> Study:
+        return self.evidence.study
+
+    @property
+    def evaluations(self) -> int:
+        return self.evidence.evaluations
+
+    @property
+    def failures(self) -> int:
+        """They are among the evaluations."""
+        return len(self.evidence.failures)
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.evidence.outputs)
+
+    @cached_property
+    def failure_groups(self) -> list[FailureGroup]:
+        """How many runs failed, why and where."""
+        return failure_groups(self.evidence)
+
+    @cached_property
+    def gap_groups(self) -> list[GapGroup]:
+        """In how many of the other runs each output has no value, and where."""
+        return remarks.gap_groups(self.evidence)
+
+    def output_name(self, output: str | None) -> str:
+        """The output meant by an `output` argument."""
+        if output is None:
+            return next(iter(self.outputs), "y")
+        if output not in self.outputs:
+            raise SpecError(
+                f"there is no output {output!r}; the outputs are {', '.join(self.outputs) or 'none yet'}"
+            )
+        return output
+
+    def analysis(self, output: str | None = None) -> Ranking:
+        name = self.output_name(output)
+        with self._lock:
+            if name not in self._rankings:
+                self._rankings[name] = Ranking(estimate(self.evidence, name))
+            return self._rankings[name]
+
+    def ranking(self, by: Order = "local", output: str | None = None) -> list[Interaction]:
+        """Every pair, best first, by its local or its global score. `output` defaults to the first."""
+        return list(self.document(by, output).interactions)
+
+    def interaction(self, first: str, second: str, output: str | None = None) -> Interaction:
+        """One pair's entry of the ranking."""
+        pair = self.evidence.space.pair(first, second)
+        with self._lock, one_blas_thread():
+            return self.analysis(output).interactions[pair]
+
+    def map(self, first: str, second: str, output: str | None = None) -> PairMap:
+        """Where the pair interacts. Cell c is centred at (c + 0.5) / 100 of a parameter's range."""
+        space = self.evidence.space
+        pair = space.pair(first, second)
+        with self._lock, one_blas_thread():
+            maps = self.analysis(output).estimate.maps(pair)
+        if space.index(first) > space.index(second):
+            maps = maps.transpose(0, 2, 1)
+        return PairMap((first, second), maps[0].copy(), maps[1].copy())
+
+    def document(self, by: Order = "local", output: str | None = None) -> Rankings:
+        """The ranking, with the step and its reason, the noise, the failures and what could be hidden."""
+        if by not in ("local", "global"):
+            raise SpecError(f'a ranking is by "local" or "global", not {by!r}')
+        key = (by, self.output_name(output))
+        if key not in self._documents:
+            with self._lock, one_blas_thread():
+                self._documents[key] = self._write(by, key[1], self.analysis(output))
+        return self._documents[key]
+
+    def _write(self, by: Order, name: str, ranking: Ranking) -> Rankings:
+        found, share = ranking.estimate, ranking.hidden_share
+        hidden = (
+            f"A region covering more than {100 * share:.2g}% of the box (for two parameters, "
+            f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
+            "a smaller one could still be hidden."
+        )
+        return Rankings(
+            output=name,
+            outputs=self.outputs,
+            by=by,
+            evaluations=self.evaluations,
+            failures=self.failures,
+            interactions=[ranking.interactions[pair] for pair in ranking.order(by)],
+            threshold=self.study.threshold,
+            sd=found.sd,
+            step=found.step.size,
+            step_reason=found.step.reason,
+            pilot=ranking.pilot(),
+            settled=ranking.settled,
+            hidden_share=share,
+            hidden=hidden if share < 0.5 else "Too little has been scouted to rule out a region of any size.",
+            failure_groups=self.failure_groups,
+            gap_groups=self.gap_groups,
+            remarks=remarks.on_values(self.evidence, name),
+            about=found.differences.output.about if found.differences.output else None,
+        )

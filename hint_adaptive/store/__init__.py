@@ -1,0 +1,1 @@
+"""The journal of a study's raw facts, and the evidence gathered from it."""

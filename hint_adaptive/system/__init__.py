@@ -1,0 +1,1 @@
+"""What the package needs of the operating system: files, processes, signals and threads."""
