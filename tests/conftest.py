@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Tests run side by side, and more threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -14,3 +15,9 @@ settings.load_profile("seeded")
 def state_folder(tmp_path_factory):
     """A slow test's study must not push the user's own out of their state folder."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, which pytest and its children would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,5 +1,7 @@
 """`hint-adaptive explain`"""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -58,5 +60,6 @@ def command(
         start[name] = typed(value, choices.get(name))
     settings |= {"baseline": start, "target": typed(target) if target else None}
     settings |= {} if budget is None else {"budget": budget}
-    explanation = api.explain(store, first, second, model=study_file, **settings)
+    with redirect_stdout(sys.stderr):  # Ray announces a dead worker on standard output.
+        explanation = api.explain(store, first, second, model=study_file, **settings)
     click.echo(explanation.model_dump_json(indent=2) if as_json else explanation.text)

@@ -1,7 +1,8 @@
 """`hint-adaptive run`"""
 
 import signal
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 
@@ -40,9 +41,10 @@ def command(
     finished = False
     # It may come while the workers start or the ranking is worked out, and then there is nothing to show.
     with sigterm_as_ctrl_c() as caught, suppress(KeyboardInterrupt):
-        report, ended = api.run(
-            study, read.backend, read.workers if workers is None else workers, store, read.progress
-        )
+        with redirect_stdout(sys.stderr):  # Ray announces a dead worker on standard output.
+            report, ended = api.run(
+                study, read.backend, read.workers if workers is None else workers, store, read.progress
+            )
         if as_json:
             click.echo(report.document(by, output).model_dump_json(indent=2))
         else:

@@ -1,4 +1,4 @@
-"""The state folder: its lock, its tokens, files that survive a crash, and how clients find a service."""
+"""The state folder: its lock, its tokens, and how clients find a service."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from hint_adaptive.errors import StoreError
 from hint_adaptive.service.documents import Role, ServiceError
-from hint_adaptive.system.files import state_home
+from hint_adaptive.system.files import move, replace_file, state_home, sync_folder
 
 TOKEN_VARIABLES: dict[Role, str] = {"operator": "HINT_ADAPTIVE_TOKEN", "reader": "HINT_ADAPTIVE_READ_TOKEN"}
 TOKEN_FILES: dict[Role, str] = {"operator": "token", "reader": "read-token"}
@@ -30,33 +30,9 @@ def on_disk(path: Path) -> Iterator[None]:
         raise StoreError(f"cannot use {path}: {error.strerror or error}") from error
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def move(source: Path, target: Path) -> None:
-    """Renames, and returns once that would outlast a power cut."""
-    source.replace(target)
-    for folder in {source.parent, target.parent}:
-        _sync(folder)
-
-
 def write(path: Path, text: str) -> None:
-    """Replaces a file with one that only its owner can read. A crash leaves the old text or the new."""
-    draft = path.with_name(f".{path.name}.new")
     with on_disk(path):
-        try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            move(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, [text.encode()], private=True)
 
 
 def as_json(value: Any) -> str:
@@ -91,7 +67,7 @@ class StateFolder:
                 shutil.rmtree(self._scratch, ignore_errors=True)
                 for folder in (self.simulators, self.studies, self._scratch):
                     folder.mkdir(0o700, exist_ok=True)
-                _sync(self.path)
+                sync_folder(self.path)
             yield
         finally:
             lock.release()

@@ -1,29 +1,23 @@
 """A child process for the users' code that the service needs outside its workers."""
 
-import faulthandler
 import os
-import select
 import signal
-import socket
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, TypeVar
 
 from hint_adaptive.errors import HintError, SimulatorError
-from hint_adaptive.simulators.supervisor_main import adopt_orphans, kill_descendants, reap
-from hint_adaptive.workers.child import model_environment
+from hint_adaptive.system.supervisor import Supervisor, model_environment, signal_name
 from hint_adaptive.workers.evaluator import cause
 
 _Result = TypeVar("_Result")
 
 IMPORT_SECONDS = 120.0
 _POLL_SECONDS = 0.1
-_START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import main; main(int(sys.argv[1]))"
 
 
 class ProcessError(SimulatorError):
@@ -35,7 +29,7 @@ class ChildProcess:
 
     def __init__(self, cancelled: Callable[[], bool]) -> None:
         self._cancelled = cancelled
-        self._process: subprocess.Popen[bytes] | None = None
+        self._supervisor: Supervisor | None = None
         self._lock = threading.Lock()
         self._error: str | None = None
 
@@ -47,12 +41,12 @@ class ChildProcess:
         with self._lock:
             self.check()
             try:
-                connection = self._connection if self._process else self._start()
+                connection = self._connection if self._supervisor else self._start()
                 connection.send((function, arguments))
                 while (answer := self._receive(what, seconds)) is None:
                     pass
             except (EOFError, OSError) as error:
-                self._fail(f"{what} {self._end() if self._process else f'could not start: {error}'}")
+                self._fail(f"{what} {self._end() if self._supervisor else f'could not start: {error}'}")
         result: _Result | HintError = answer[0]
         if isinstance(result, HintError):
             raise result
@@ -67,22 +61,12 @@ class ChildProcess:
         """Returns once all its processes are gone."""
         self._error = self._error or "the study was stopped"
         with self._lock:
-            if self._process:
+            if self._supervisor:
                 self._end()
 
     def _start(self) -> "Connection[Any, Any]":
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=model_environment(dict(os.environ), threads=1),
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-            ours.setblocking(True)
-            self._connection: Connection[Any, Any] = Connection(ours.detach())
+        self._supervisor = Supervisor(_serve, model_environment(os.environ, threads=1))
+        self._connection = self._supervisor.start()
         return self._connection
 
     def _receive(self, what: str, seconds: float) -> Any:
@@ -97,51 +81,21 @@ class ChildProcess:
 
     def _fail(self, why: str) -> NoReturn:
         self._error = why
-        if self._process:
+        if self._supervisor:
             self._end()
         raise ProcessError(why) from None
 
     def _end(self) -> str:
         """Returns how the child ended."""
-        assert self._process
-        process, self._process = self._process, None
-        printed = process.communicate()[0]
-        status = process.returncode or int(printed.rpartition(b"\n")[2])
-        self._connection.close()
-        if status < 0:
-            return f"died of signal {-status} ({signal.strsignal(-status)})"
-        return f"ended its process with code {status}"
+        assert self._supervisor
+        supervisor, self._supervisor = self._supervisor, None
+        status = -signal.SIGKILL.value
+        with closing(supervisor), suppress(OSError):  # The child dies with its supervisor.
+            status = supervisor.end()
+        return f"died of {signal_name(status)}" if status < 0 else f"ended its process with code {status}"
 
 
-def main(descriptor: int) -> None:
-    """Forks the child. When that ends, or our input does, kills every descendant and prints the exit code.
-
-    Code that hangs may hold the GIL, so only a second process can notice that the service has died.
-    """
-    # A SIGTERM for all of a job's processes ends the service too, and then there is cleaning up to do.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    adopt_orphans()
-    del sys.argv[1:]
-    if not (child := os.fork()):
-        try:
-            os.set_inheritable(descriptor, False)
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(2, 1)
-            faulthandler.enable(all_threads=False)
-            _serve(Connection(descriptor))
-        finally:
-            os._exit(1)
-    os.close(descriptor)
-    codes: dict[int, int] = {}
-    while child not in codes and not select.select([0], [], [], _POLL_SECONDS)[0]:
-        reap(codes)
-    status = (kill_descendants() | codes).get(child, -signal.SIGKILL)
-    with suppress(OSError):  # The service may be gone.
-        os.write(1, b"\n%d" % status)
-    os._exit(0)
-
-
-def _serve(service: "Connection[Any, Any]") -> None:
+def _serve(service: "Connection[Any, Any]", _: str) -> None:
     last_beat = 0.0
 
     def heartbeat() -> None:

@@ -1,14 +1,14 @@
 """Routes for what a study has found."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import FileResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import AfterValidator, BeforeValidator
 from starlette.background import BackgroundTask
 
@@ -25,7 +25,6 @@ from hint_adaptive.study.results import Order, Rankings
 router = APIRouter(prefix="/v1/studies/{name}")
 
 _EVENT_SECONDS = 0.2
-_KEEP_ALIVE_SECONDS = 15.0
 
 By = Annotated[
     Order, Query(description="The local score if empty."), BeforeValidator(lambda by: by or "local")
@@ -40,14 +39,6 @@ def yields(media_type: str, **schema: Any) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {"schema": schema}}}}
 
 
-_EVENTS = yields(
-    "text/event-stream",
-    type="object",
-    properties={
-        "event": {"enum": ["rankings", "status"]},
-        "data": {"type": "string", "description": "The JSON of a Rankings or a StudyStatus."},
-    },
-)
 _STORE = yields("application/vnd.sqlite3", type="string", format="binary")
 
 
@@ -71,37 +62,33 @@ async def get_rankings(
     return Response(document.json(limit), 200, headers, "application/json")
 
 
-@router.get("/events", response_class=StreamingResponse, responses=_EVENTS)
+async def _checked_view(study: TheStudy, by: By = "local", output: Output = None) -> View:
+    """An unknown output is refused before the stream begins."""
+    await _document(study, (by, output))
+    return by, output
+
+
+@router.get("/events", response_class=EventSourceResponse)
 async def stream_events(
-    study: TheStudy, registry: TheRegistry, by: By = "local", output: Output = None, limit: Limit = None
-) -> Response:
+    study: TheStudy, registry: TheRegistry, view: Annotated[View, Depends(_checked_view)], limit: Limit = None
+) -> AsyncIterator[ServerSentEvent]:
     """Server-sent `rankings` and `status` events, at first and at each change, until it finishes or fails."""
-    view = by, output
-    await _document(study, view)
-
-    async def events() -> AsyncIterator[bytes]:
-        sent_status, sent_tag, sent_at = None, None, time.monotonic()
-        while not (study.deleted or registry.stopping.is_set()):
-            # The status is read first, so that the ranking before a "finished" is the final one.
-            status = study.status()
-            try:
-                document = await _document(study, view)
-            except HintError:
-                return
-            news = b""
-            if document.tag != sent_tag:
-                news += b"event: rankings\ndata: %b\n\n" % document.json(limit)
-            if status != sent_status:
-                news += b"event: status\ndata: %b\n\n" % status.model_dump_json().encode()
-            if news or time.monotonic() > sent_at + _KEEP_ALIVE_SECONDS:
-                yield news or b": waiting\n\n"
-                sent_status, sent_tag, sent_at = status, document.tag, time.monotonic()
-            if status.state in ("finished", "failed"):
-                return
-            await asyncio.sleep(_EVENT_SECONDS)
-
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(events(), 200, headers, "text/event-stream")
+    sent_status, sent_tag = None, None
+    while not (study.deleted or registry.stopping.is_set()):
+        # The status is read first, so that the ranking before a "finished" is the final one.
+        status = study.status()
+        try:
+            document = await _document(study, view)
+        except HintError:
+            return
+        if document.tag != sent_tag:
+            yield ServerSentEvent(event="rankings", raw_data=document.json(limit).decode())
+        if status != sent_status:
+            yield ServerSentEvent(event="status", raw_data=status.model_dump_json())
+        if status.state in ("finished", "failed"):
+            return
+        sent_status, sent_tag = status, document.tag
+        await asyncio.sleep(_EVENT_SECONDS)
 
 
 @router.get("/map", dependencies=IN_TURN)

@@ -26,11 +26,12 @@ from hint_adaptive.service.documents import (
     StudyStatus,
     check_json,
 )
-from hint_adaptive.service.folder import StateFolder, move, on_disk, write
+from hint_adaptive.service.folder import StateFolder, on_disk, write
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.stored import STORE, Card
 from hint_adaptive.store.journal import Journal
 from hint_adaptive.study.spec import Study
+from hint_adaptive.system.files import move
 from hint_adaptive.workers import Pool
 
 _log = logging.getLogger(__name__)

@@ -7,8 +7,6 @@ import json
 import os
 import re
 import shutil
-import signal
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -20,8 +18,9 @@ from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.redaction import Redactor
-from hint_adaptive.simulators.supervisor import Supervisor
 from hint_adaptive.system.digest import digest, file_digest
+from hint_adaptive.system.programs import Launcher
+from hint_adaptive.system.supervisor import signal_name
 
 MAX_RESULTS_BYTES = 256 * 2**20
 _SCRIPT = re.compile(r"[\w./ -]+\.(py|sh|jl|R|pl|rb|js|jar)")
@@ -147,7 +146,7 @@ class _Program(Simulator):
         self._fixed = fixed
         self._stamps: list[tuple[int, int] | None] = []
         self._refuse_edits()
-        self._supervisor = Supervisor()
+        self._launcher = Launcher()
         self._names = ("params.json", "results.json")
         self._environment = {}
         self._redact = Redactor(backend.command[1:], os.environ)
@@ -164,20 +163,19 @@ class _Program(Simulator):
 
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
         self._refuse_edits()
-        if self._supervisor.closed:
-            self._supervisor = Supervisor()
+        if self._launcher.closed:
+            self._launcher = Launcher()
         backend = self._backend
-        with tempfile.TemporaryDirectory(dir=self._supervisor.folder, ignore_cleanup_errors=True) as name:
-            folder = Path(name)
+        with self._launcher.folder() as folder:
             for path in backend.copy_files:
                 (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
             parameters, results = (folder / name for name in self._names)
             text = exchange.write_parameters(backend.format, {**point, **self._fixed}, seed, backend.outputs)
             parameters.write_text(text, encoding="utf-8")
-            environment = self._environment | {"HINT_ADAPTIVE_SEED": str(seed), "PWD": name}
-            code = self._supervisor.run([*backend.command, *self._names], folder, environment)
+            environment = self._environment | {"HINT_ADAPTIVE_SEED": str(seed), "PWD": str(folder)}
+            code = self._launcher.run([*backend.command, *self._names], environment)
             if code < 0:
-                raise self._failure(f"was killed by signal {-code} ({signal.strsignal(-code)})", CrashError)
+                raise self._failure(f"was killed by {signal_name(code)}", CrashError)
             if code:
                 raise self._failure(f"ended with exit code {code}")
             if not results.is_file():
@@ -195,8 +193,8 @@ class _Program(Simulator):
             self._stamps = stamps
 
     def _failure(self, what: str, kind: type[SimulatorError] = SimulatorError) -> SimulatorError:
-        words = self._supervisor.last_words(self._redact)
+        words = self._launcher.last_words(self._redact)
         return kind(f"{Path(self._backend.command[0]).name} {what}{f': {words}' if words else ''}")
 
     def close(self) -> None:
-        self._supervisor.close()
+        self._launcher.close()

@@ -1,36 +1,43 @@
-"""The end of what a model prints."""
+"""The end of what a process prints."""
 
 import os
 import select
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-_KEPT = 2**16
-_LAST_WORDS = 600
+_KEPT = 2**18
+"""More than a program's longest argument, so that the cut never leaves the end of a secret in a message."""
 
 
-class Printed:
-    """A pipe, of which only the last bytes are kept. It is read until every copy of `inlet` is closed."""
+class OutputTail:
+    """A pipe, of which only the last bytes are kept."""
 
     def __init__(self) -> None:
-        self._outlet, self.inlet = os.pipe()
-        os.set_blocking(self._outlet, False)
-        self._tail = b""
-        self._open = True
+        self._tail = bytearray()
+        self._open = False
         self._lock = threading.Lock()
-        threading.Thread(target=self._follow, name="hint-printed", daemon=True).start()
+
+    @contextmanager
+    def inlet(self) -> Iterator[int]:
+        """A descriptor to hand to a process. The pipe is read until every copy of it is closed."""
+        self._outlet, inlet = os.pipe()
+        os.set_blocking(self._outlet, False)
+        self._open = True
+        threading.Thread(target=self._follow, name="hint-output", daemon=True).start()
+        try:
+            yield inlet
+        finally:
+            os.close(inlet)
 
     def clear(self) -> None:
         self._read()
-        self._tail = b""
+        with self._lock:
+            self._tail.clear()
 
-    def last_words(self) -> str:
+    def text(self) -> str:
         self._read()
-        # Of the stack that Python prints for a crash, only the innermost frame is worth showing.
-        printed, _, stack = self._tail.decode(errors="replace").partition("Fatal Python error:")
-        frames = [line.strip() for line in stack.splitlines() if line.startswith("  File ")]
-        words = " ".join([printed.strip()[-_LAST_WORDS:], *frames[:1]]).strip()
-        return words and f"Its last output: {words}"
+        return bytes(self._tail).decode(errors="replace")
 
     def _follow(self) -> None:
         waiting = select.poll()
@@ -43,5 +50,7 @@ class Printed:
     def _read(self) -> None:
         with self._lock, suppress(BlockingIOError):
             if self._open:
-                chunk = os.read(self._outlet, 16 * _KEPT)
-                self._tail, self._open = (self._tail + chunk)[-_KEPT:], bool(chunk)
+                chunk = os.read(self._outlet, 4 * _KEPT)
+                self._tail += chunk
+                del self._tail[:-_KEPT]
+                self._open = bool(chunk)

@@ -3,9 +3,6 @@
 import fcntl
 import os
 import signal
-import socket
-import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -13,18 +10,14 @@ from typing import Any
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Job
-from hint_adaptive.system.output_tail import Printed
-from hint_adaptive.workers import child
-from hint_adaptive.workers.child import Answer
+from hint_adaptive.system.output_tail import OutputTail
+from hint_adaptive.system.supervisor import CLOSE_SECONDS, Supervisor, model_environment, signal_name
+from hint_adaptive.workers.child import Answer, save_log, serve
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.progress_log import Progress, Spool, spool_file
 from hint_adaptive.workers.worker_spec import Recipe
 
-_CLOSE_SECONDS = 5
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    f"from {child.__name__} import main; main(*map(int, sys.argv[1].split()))"
-)
+_LAST_WORDS = 600
 
 
 class Sandbox:
@@ -33,48 +26,40 @@ class Sandbox:
     def __init__(self, spool: Path | None = None) -> None:
         """With a path for the spool, `salvage` can read it after our death, and the model's prints are kept
         only to explain a crash. Without one, they go to standard error."""
-        self._file, self._printed = spool_file(), Printed()
+        self._file, self._output = spool_file(), OutputTail()
         self._spool = Spool(self._file.fileno())
-        self._greeted = self._worn_out = False
+        self._worn_out = False
         self._changed: frozenset[str] = frozenset()
-        self._control, theirs = socket.socketpair()
         self._child: Connection[Any, Any] | None = None
-        descriptors = [theirs.fileno(), self._spool.descriptor]
-        # An actor that exits kills its direct children. The shell takes that blow, and the warden cleans up.
-        shell = ["/bin/sh", "-c", '"$@"; exit', "sh"]
-        with theirs, ExitStack() as handed_over:
-            handed_over.callback(os.close, self._printed.inlet)
+        descriptors, output = [self._spool.descriptor], 2
+        with ExitStack() as handed_over:
             if spool:
+                output = handed_over.enter_context(self._output.inlet())
                 with suppress(OSError):  # Without it, only our own death costs more.
-                    bequest = handed_over.enter_context(spool.open("xb"))
-                    fcntl.flock(bequest, fcntl.LOCK_SH)
-                    descriptors.append(bequest.fileno())
-            self._warden = subprocess.Popen(
-                [*shell, sys.executable, "-c", _START, " ".join(map(str, descriptors)), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=self._printed.inlet if spool else 2,
-                stderr=subprocess.STDOUT,
-                env=child.model_environment(dict(os.environ), threads=1),
-                pass_fds=descriptors,
-                start_new_session=True,
+                    saved = handed_over.enter_context(spool.open("xb"))
+                    fcntl.flock(saved, fcntl.LOCK_SH)
+                    descriptors.append(saved.fileno())
+            self._supervisor = Supervisor(
+                serve,
+                model_environment(os.environ, threads=1),
+                stdout=output,
+                stderr=output,
+                descriptors=descriptors,
+                finish=save_log,
             )
 
     def ready(self) -> None:
-        """Waits for the warden to start."""
-        if not self._greeted and not self._control.recv(1):
-            raise ConnectionError(f"the worker's warden did not start. {self._printed.last_words()}")
-        self._greeted = True
+        try:
+            self._supervisor.ready()
+        except ConnectionError:
+            raise ConnectionError(f"its supervisor did not start. {self._last_words()}") from None
 
     def load(self, recipe: Recipe) -> bool:
         """Builds the simulator in a new child, and returns whether it is vectorized."""
         self.ready()
         self.unload()
         self._recipe, self._worn_out = recipe, False
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self._control, [b"+"], [theirs.fileno()])
-        ours.setblocking(True)
-        self._child = Connection(ours.detach())
+        self._child = self._supervisor.start()
         try:
             self._child.send(recipe)
             answer = self._child.recv()
@@ -94,7 +79,7 @@ class Sandbox:
         # The spool only helps to place a fault, so a full disk is no reason to fail the runs.
         with suppress(OSError):
             self._spool.begin(job)
-        self._printed.clear()
+        self._output.clear()
         timeout = self._recipe.timeout or 0
         try:
             self._child.send((job, max(1, timeout) if singly else patience, singly))
@@ -122,23 +107,17 @@ class Sandbox:
         if self._child:
             with suppress(OSError):
                 self._child.send(None)
-                self._child.poll(_CLOSE_SECONDS)
+                self._child.poll(CLOSE_SECONDS)
             self._end_child()
         self._spool.clear()
 
     def kill(self) -> None:
         """Ends everything at once. Any thread may call it; a call under way then raises `OSError`."""
-        with suppress(OSError):
-            self._control.shutdown(socket.SHUT_RDWR)
-        with suppress(subprocess.TimeoutExpired):
-            self._warden.wait(_CLOSE_SECONDS)
+        self._supervisor.kill()
 
     def close(self) -> None:
-        self.kill()
-        self._control.close()
+        self._supervisor.close()
         self._file.close()
-        if self._child:
-            self._child.close()
 
     def _progress(self, job: Job) -> Progress:
         return self._spool.progress(job) or Progress([], job, self._recipe.timeout or 0)
@@ -152,22 +131,21 @@ class Sandbox:
         return True
 
     def _end_child(self) -> int:
-        assert self._child
-        child, self._child = self._child, None
-        with child:
-            self._control.sendall(b"-")
-            status = self._control.recv(4, socket.MSG_WAITALL)
-        if not status:
-            raise ConnectionError(f"the worker's warden ended. {self._printed.last_words()}")
-        return int.from_bytes(status, signed=True)
+        self._child = None
+        return self._supervisor.end()
+
+    def _last_words(self) -> str:
+        # Of the stack that Python prints for a crash, only the innermost frame is worth showing.
+        printed, _, stack = self._output.text().partition("Fatal Python error:")
+        frames = [line.strip() for line in stack.splitlines() if line.startswith("  File ")]
+        words = " ".join([printed.strip()[-_LAST_WORDS:], *frames[:1]]).strip()
+        return words and f"Its last output: {words}"
 
     def _death(self) -> Fault:
         if self._child is None:
-            raise ConnectionError("the worker's warden ended")
+            raise ConnectionError("the supervisor process ended")
         status = self._end_child()
         if status == -signal.SIGKILL:
             return Fault("memory", "the model's process was killed (SIGKILL), most likely for lack of memory")
-        how = f"exited with code {status}"
-        if status < 0:
-            how = f"died of signal {-status} ({signal.strsignal(-status)})"
-        return Fault("crash", f"the model's process {how}. {self._printed.last_words()}".strip())
+        how = f"died of {signal_name(status)}" if status < 0 else f"exited with code {status}"
+        return Fault("crash", f"the model's process {how}. {self._last_words()}".strip())

@@ -1,4 +1,10 @@
-"""The only place that starts Ray or connects to it."""
+"""The only place that starts Ray or connects to it.
+
+Ray's defaults reach off the machine, and no public setting prevents all of that. So we set four private names:
+`ENABLE_RAY_CLUSTER` and `Node.start_api_server` in `confined`, `enable_auto_connect` and
+`RAY_ENABLE_UV_RUN_RUNTIME_ENV` in `_init`. We also reset Ray's cached settings and token, read its node's
+process table, and pass `_temp_dir` and `_system_config`. Check each of these before allowing a newer Ray.
+"""
 
 import atexit
 import logging
@@ -173,15 +179,13 @@ def confined() -> Iterator[None]:
         AuthenticationTokenLoader.instance().reset_cache()
         undo.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # Even with the dashboard off, its process would start and query the cloud's metadata address.
-        # The autoscaler and the log relay have nothing to do here, and take 180 MB.
-        for start in ("start_api_server", "start_monitor", "start_log_monitor"):
-            undo.enter_context(_replaced(node.Node, start, lambda *_, **__: None))
+        undo.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
         yield
 
 
 def _init(**settings: Any) -> None:
     import ray
-    from ray._private import auto_init_hook, ray_constants, worker
+    from ray._private import auto_init_hook, ray_constants
 
     # A call that came after Ray's shutdown would otherwise start a new one, with Ray's own defaults.
     auto_init_hook.enable_auto_connect = False
@@ -189,9 +193,6 @@ def _init(**settings: Any) -> None:
         warnings.catch_warnings(),
         # Under `uv run`, Ray would upload the working folder.
         _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-        # Ray would announce each dead worker on standard output. We record those as failures.
-        _replaced(worker, "listen_error_messages", lambda *_: None),
     ):
         warnings.filterwarnings("ignore", module="ray")
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **settings)

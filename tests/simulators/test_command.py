@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
@@ -200,6 +201,29 @@ def test_a_crash_ends_the_whole_tree(tmp_path, family):
         with pytest.raises(SimulatorError, match="signal 11"):
             simulator.run(POINT, 1)
         assert family.gone()
+
+
+def test_prints_take_no_room_and_their_end_explains_a_failure(tmp_path):
+    # The limit on the size of a file would kill a program whose prints went to one.
+    flood = (
+        "ulimit -f 2048; yes | head -c 30000000 && yes | head -c 30000000 >&2 && echo diverged >&2; exit 3"
+    )
+    with closing(driver(tmp_path, flood).build(["a", "n"])) as simulator:
+        tracemalloc.start()
+        try:
+            with pytest.raises(SimulatorError, match=r"exit code 3: [y\n]+diverged$"):
+                simulator.run(POINT, 1)
+            assert tracemalloc.get_traced_memory()[1] < 10_000_000
+        finally:
+            tracemalloc.stop()
+
+
+def test_a_killed_supervisor_costs_one_run(tmp_path):
+    body = '[ $HINT_ADAPTIVE_SEED = 1 ] && kill -KILL $PPID && exit; echo 5 > "$2"'
+    with closing(driver(tmp_path, body).build(["a", "n"])) as simulator:
+        with pytest.raises(SimulatorError, match="supervises the program was killed"):
+            simulator.run(POINT, 1)
+        assert simulator.run(POINT, 2) == 5
 
 
 def test_an_interruption_ends_the_whole_tree_and_the_next_run_works(tmp_path, family):

@@ -91,7 +91,9 @@ def test_a_program_that_crashes_now_and_then_is_retried(tmp_path):
     simulator = {"kind": "command", "command": ["sh", "-c", script, "sh"]}
     report = ha.explore(simulator, {"a": (0, 1), "b": (0, 1)}, budget=120, workers=0, progress=False)
     assert [group.kind for group in report.document().failure_groups] == ["crash"]
-    assert len(calls.read_text()) == report.evaluations == 120
+    assert report.evaluations == 120 and report.failures == 2
+    # One more run, which is not charged, shows that the first crash was no outage.
+    assert len(calls.read_text()) == 121
 
 
 def test_other_solvers_work_in_a_process_that_has_loaded_neuron():

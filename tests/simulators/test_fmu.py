@@ -1,6 +1,5 @@
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -83,14 +82,10 @@ def test_python_models_of_one_name_each_run_their_own_code(tank, tmp_path):
 
 def test_ctrl_c_inside_a_python_model_is_no_failure_of_the_model(tank, tmp_path):
     backend = variant(tank, tmp_path, b"raise ValueError", b"import signal; signal.raise_signal(2); print")
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with closing(backend.build(["pressure"])) as simulator:
-            with pytest.raises(KeyboardInterrupt):
-                simulator.run({"pressure": -1}, 1)
-            assert simulator.run({"pressure": 4}, 1)["level"][-1] == 10
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with closing(backend.build(["pressure"])) as simulator:
+        with pytest.raises(KeyboardInterrupt):
+            simulator.run({"pressure": -1}, 1)
+        assert simulator.run({"pressure": 4}, 1)["level"][-1] == 10
 
 
 def test_the_seed_can_go_to_a_variable(tank):

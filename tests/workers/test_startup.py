@@ -49,7 +49,7 @@ def started(process):
     """The script's processes and Ray's folder, once it says that it is ready."""
     assert process.stdout.readline() == "ready\n", process.communicate(timeout=30)[1]
     family = psutil.Process(process.pid).children(recursive=True)
-    folder = next(Path(p.cmdline()[-1]) for p in family if "janitor" in " ".join(p.cmdline()))
+    folder = next(Path(p.cmdline()[-1]) for p in family if "ray_cleanup" in " ".join(p.cmdline()))
     assert folder.is_dir()
     return family, folder
 
