@@ -18,7 +18,7 @@ from hint_adaptive.report.report import Report
 from hint_adaptive.report.terminal import progress_bar
 from hint_adaptive.sampling import plan, plan_pilot
 from hint_adaptive.store import journal
-from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.spec import Readout, Study, Value, checked
 from hint_adaptive.workers import Pool, open_runner
 
@@ -130,13 +130,13 @@ def open_study(
         runner = stack.enter_context(
             closing(pool.runner(backend, study)) if pool else open_runner(backend, study, workers)
         )
-        writer: journal.Journal | journal.Keeper | None = None
+        writer: journal.Journal | journal.Autosave | None = None
         if store:
             writer = stack.enter_context(
                 closing(journal.Journal(store, stored or study, backend.fingerprint()))
             )
         elif autosave:
-            writer = stack.enter_context(closing(journal.Keeper(study, backend.fingerprint())))
+            writer = stack.enter_context(closing(journal.Autosave(study, backend.fingerprint())))
         yield Controller(study, runner, writer, planner)
 
 
@@ -193,10 +193,10 @@ def load(
         functions_loaded(stored.changed(readouts=readouts, **settings)) as asked,
     ):
         # The stored readouts join only now, so that no function that a store names is ever loaded.
-        ledger = Ledger(asked.model_copy(update={"readouts": stored.readouts + asked.readouts}))
+        builder = EvidenceBuilder(asked.model_copy(update={"readouts": stored.readouts + asked.readouts}))
         for record in records:
-            ledger.take(record)
-        evidence = ledger.evidence()
+            builder.take(record)
+        evidence = builder.evidence()
     check_readouts(asked.readouts, evidence.outputs)
     if missing is not None:
         check_missing(asked, evidence.outputs)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.checks.baseline import Reading, Witnesses
+from hint_adaptive.checks.control_runs import ControlRuns, Reading
 from hint_adaptive.study.records import Failure, Floats
 
 Rerun = Callable[[Sequence[int]], dict[int, Reading | Failure]]
 
-_GLANCE = (0.02, 6, 64)
+_QUICK_CHECK = (0.02, 6, 64)
 """The share of the stored runs that is made again, and the fewest and the most runs."""
-_CLOSE_LOOK = (0.2, 64, 256)
+_THOROUGH_CHECK = (0.2, 64, 256)
 _FEW_NOISY = 12
 _MOST_NOISY = 64
 _REPEATS = 3
@@ -38,9 +38,9 @@ class Difference(NamedTuple):
 class Comparison:
     """`seconds` is the cost of one run, and `evaluations` the number stored."""
 
-    def __init__(self, witnesses: Witnesses, rerun: Rerun, seconds: float, evaluations: int) -> None:
-        self._scattered, self._extreme = list(witnesses.scattered), list(witnesses.extreme)
-        self._stored = witnesses.scattered | witnesses.extreme
+    def __init__(self, controls: ControlRuns, rerun: Rerun, seconds: float, evaluations: int) -> None:
+        self._scattered, self._extreme = list(controls.scattered), list(controls.extreme)
+        self._stored = controls.scattered | controls.extreme
         self._rerun = rerun
         self._evaluations = evaluations
         self._spare_runs = int(min(max(_SPARE_SECONDS / max(seconds, 1e-9), evaluations / 5), 400))
@@ -54,7 +54,7 @@ class Comparison:
 
     def difference(self, thorough: bool) -> Difference | None:
         """Makes a few runs if they give the stored values, and more to tell a change from noise."""
-        share, fewest, most = _CLOSE_LOOK if thorough else _GLANCE
+        share, fewest, most = _THOROUGH_CHECK if thorough else _QUICK_CHECK
         count = int(np.clip(share * self._evaluations, fewest, most))
         runs = list(dict.fromkeys(self._extreme + self._scattered[:count]))
         self._repeat(runs, 1)

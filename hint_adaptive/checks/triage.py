@@ -10,11 +10,11 @@ _STREAK = 16
 """Failures in a row that are too many to put down to a failing region unchecked."""
 _MOST_CAUSES = 32
 _MOST_SUSPECTS = 4
-_STRIKES = 3
+_OUTAGES_TO_BLAME = 3
 """A run that is the first to fail in this many outages is their cause: it may bring a server down."""
 
 
-class Doubts:
+class FailureTriage:
     """A failure is cleared when a point that worked is tried after it, and works again.
 
     Once that has happened to one of its cause, the success of any later run is enough.
@@ -27,7 +27,7 @@ class Doubts:
         self._causes: set[tuple[str, str]] = set()
         self._unfamiliar = False
         self._excused: set[int] = set()
-        self._strikes: Counter[int] = Counter()
+        self._outages_begun: Counter[int] = Counter()
 
     def __len__(self) -> int:
         return sum(len(results.runs) for results in self.held)
@@ -39,7 +39,7 @@ class Doubts:
         self.worked.append(int(results.runs[results.worked][-1]))
         return self.worked[-1]
 
-    def sift(self, results: Results, trusting: bool) -> tuple[list[Results], Ints]:
+    def classify(self, results: Results, trusting: bool) -> tuple[list[Results], Ints]:
         """What can be committed now, and the runs to make again. Successes clear nothing unless `trusting`."""
         last, again = self.note(results), results.runs[:0]
         if not self.worked or not (results.failures or self.held):
@@ -84,12 +84,12 @@ class Doubts:
                     found.setdefault(failure.cause, failure.run)
         return list(found.values())[:_MOST_SUSPECTS]
 
-    def culprit(self) -> list[Results]:
+    def cause_of_outages(self) -> list[Results]:
         """After an outage: its first failure, if that run has begun too many."""
         first = self.held[0]
         run = int(first.runs[0])
-        self._strikes[run] += 1
-        if self._strikes[run] < _STRIKES:
+        self._outages_begun[run] += 1
+        if self._outages_begun[run] < _OUTAGES_TO_BLAME:
             return []
         rest = first.part(first.runs != run)
         self.held[:1] = [rest] if len(rest.runs) else []

@@ -7,8 +7,8 @@ import numpy as np
 
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.explanations.estimates import Analysed
-from hint_adaptive.explanations.evaluator import Laboratory
+from hint_adaptive.explanations.estimates import Estimates
+from hint_adaptive.explanations.evaluator import BudgetedEvaluator
 from hint_adaptive.explanations.recorded import LeftOut, row_values
 from hint_adaptive.explanations.request import Request
 from hint_adaptive.store.evidence import Evidence
@@ -19,7 +19,7 @@ from hint_adaptive.study.spec import Value
 _CHECKS = 3
 
 
-class Subject:
+class Context:
     def __init__(
         self, evidence: Evidence, output: str, estimate: Estimate, entry: Interaction, request: Request
     ) -> None:
@@ -41,8 +41,8 @@ class Subject:
         whole = {self.space.names[k]: self.space.bounds(k, 0, 1) for k in self.axes}
         self.bounds = self.region.bounds if self.region else whole
         self.box = self.space.box(self.bounds)
-        self.analysed = Analysed(estimate)
-        self.noisy = self.analysed.noisy
+        self.estimates = Estimates(estimate)
+        self.noisy = self.estimates.noisy
 
     def locate(self, point: Mapping[str, Value]) -> Floats:
         """Unit coordinates; the middle of the range for a parameter that is left out."""
@@ -56,11 +56,11 @@ class Subject:
         return np.asarray(np.clip(unit, 0, 1))
 
     @cached_property
-    def thirds(self) -> Ints:
+    def partners(self) -> Ints:
         """The parameters that interact with both of the pair, strongest first. H depends on no other."""
         index = self.space.pair_index[self.axes]
-        strength = (self.analysed.scores * self.analysed.seen)[index].min(axis=0)
-        common = np.flatnonzero((self.analysed.seen[index] & (index >= 0)).all(axis=0))
+        strength = (self.estimates.scores * self.estimates.seen)[index].min(axis=0)
+        common = np.flatnonzero((self.estimates.seen[index] & (index >= 0)).all(axis=0))
         return common[np.argsort(-strength[common], kind="stable")]
 
     @cached_property
@@ -84,19 +84,19 @@ class Subject:
         if self.entry.verdict == "not_seen":
             raise LeftOut("the pair was not seen to interact")
 
-    def check_simulator(self, lab: Laboratory) -> None:
+    def check_simulator(self, evaluator: BudgetedEvaluator) -> None:
         """Runs a few recorded points again: a report without a store cannot tell which model made it."""
         known = np.flatnonzero(np.isfinite(self.values))
         ranked = known[np.argsort(self.values[known], kind="stable")]
-        rows = ranked[np.linspace(0, len(ranked) - 1, _CHECKS).astype(int)][: lab.room]
+        rows = ranked[np.linspace(0, len(ranked) - 1, _CHECKS).astype(int)][: evaluator.room]
         if not len(rows):
             return
         points, before = self.evidence.points(rows), self.values[rows]
-        again = lab.points(points)
+        again = evaluator.points(points)
         if np.isnan(again).all():
             raise SimulatorError(f"the model gives no {self.output!r} at points where the study has one")
-        off = np.abs(again - before) > self.analysed.tolerance + 1e-9 * np.abs(before)
-        if self.analysed.deterministic and off.any():
+        off = np.abs(again - before) > self.estimates.tolerance + 1e-9 * np.abs(before)
+        if self.estimates.deterministic and off.any():
             k = int(off.argmax())
             raise SimulatorError(
                 f"this is not the study's model: at {self.space.point(points[k])} it gives "

@@ -126,8 +126,8 @@ def _contrasts(x: Floats, data: Sample, noise: Noise) -> tuple[Floats, Floats, I
     within = (table - means[group])[count[group] > 1]
     if len(within) < 4 * table.shape[1]:
         return x, data.values, data.core
-    misfit = within[:, -1] - within[:, :-1] @ np.linalg.lstsq(within[:, :-1], within[:, -1])[0]
-    weight = noise.deviation / max(float(misfit.std()), 1e-4 * noise.deviation)
+    residual = within[:, -1] - within[:, :-1] @ np.linalg.lstsq(within[:, :-1], within[:, -1])[0]
+    weight = noise.deviation / max(float(residual.std()), 1e-4 * noise.deviation)
     table = np.vstack([means - means.mean(axis=0), weight * within])
     return table[:, :-1], table[:, -1], np.concatenate([data.core[first], data.core[count[group] > 1]])
 

@@ -13,7 +13,7 @@ _MOST_STENCILS = 200_000
 _NOISE_MARGIN = 2.5
 
 
-class Analysed:
+class Estimates:
     """Sizes are in output units, and arrays are by pair."""
 
     def __init__(self, estimate: Estimate) -> None:

@@ -23,7 +23,7 @@ class Runs(Protocol):
     def run_stencils(self, pair: int, centres: Floats, step: float) -> tuple[Ints, Evidence]: ...
 
 
-class Laboratory:
+class BudgetedEvaluator:
     """Callers plan within `room`. A run that fails, or that retries have left no budget for, gives NaN."""
 
     def __init__(self, controller: Runs, output: str, budget: int) -> None:
@@ -44,8 +44,8 @@ class Laboratory:
     def _left(self) -> int:
         return (self.budget - self.spent) // self._controller.study.copies
 
-    def _lots(self, count: int, cost: int) -> Iterator[slice]:
-        """A run that crashes is tried once more, so no lot takes over half of what is left."""
+    def _batches(self, count: int, cost: int) -> Iterator[slice]:
+        """A run that crashes is tried once more, so no batch takes over half of what is left."""
         start = 0
         while start < count and (size := self._left // (2 * cost)) > 0:
             yield slice(start, start + size)
@@ -55,17 +55,19 @@ class Laboratory:
         """The mean of that many runs at each point."""
         points = points.repeat(repeats, axis=0)
         values = np.full(len(points), np.nan)
-        for lot in self._lots(len(points), 1):
-            rows, evidence = self._controller.run_points(points[lot])
-            values[lot] = row_values(evidence, self._output)[rows]
+        for batch in self._batches(len(points), 1):
+            rows, evidence = self._controller.run_points(points[batch])
+            values[batch] = row_values(evidence, self._output)[rows]
         return np.asarray(values.reshape(-1, repeats).mean(axis=1))
 
     def stencils(self, pair: int, centres: Floats, step: float) -> Stencils:
         found = Stencils(centres.copy(), centres.copy(), np.full((len(centres), 4), np.nan))
-        for lot in self._lots(len(centres), 4):
-            rows, evidence = self._controller.run_stencils(pair, centres[lot], step)
+        for batch in self._batches(len(centres), 4):
+            rows, evidence = self._controller.run_stencils(pair, centres[batch], step)
             outputs = row_values(evidence, self._output)[rows]
-            found.lower[lot], found.upper[lot], found.outputs[lot] = upright(evidence, pair, rows, outputs)
+            found.lower[batch], found.upper[batch], found.outputs[batch] = upright(
+                evidence, pair, rows, outputs
+            )
         return found
 
 

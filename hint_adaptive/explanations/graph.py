@@ -10,7 +10,7 @@ _LEAST_SHARE = 0.01
 """Of the mean square of H. A fitted surface depends this little on a parameter by error alone."""
 
 
-def modulating(points: Floats, size: Floats, axes: Ints, thirds: Ints) -> Bools | None:
+def modulating(points: Floats, size: Floats, axes: Ints, partners: Ints) -> Bools | None:
     """Which of the third parameters a pair's |H| depends on; None if the points are too few to tell.
 
     A triangle of pairs is not enough: a*b + b*c + a*c has one, and no triple.
@@ -19,11 +19,11 @@ def modulating(points: Floats, size: Floats, axes: Ints, thirds: Ints) -> Bools 
         return None
     rng = np.random.default_rng(0)
     used = rng.permutation(len(size))[:_MOST_POINTS]
-    x, y = points[used][:, [*thirds, *axes]], size[used] / (np.sqrt(np.mean(size[used] ** 2)) or 1)
+    x, y = points[used][:, [*partners, *axes]], size[used] / (np.sqrt(np.mean(size[used] ** 2)) or 1)
     train = np.arange(len(y)) % 3 > 0
     forest = ExtraTreesRegressor(12, min_samples_leaf=2, random_state=0).fit(x[train], y[train])
-    shuffled = np.tile(x[~train], (len(thirds) + 1, 1, 1))
-    for k in range(len(thirds)):
+    shuffled = np.tile(x[~train], (len(partners) + 1, 1, 1))
+    for k in range(len(partners)):
         shuffled[k, :, k] = rng.permutation(shuffled[k, :, k])
     errors = (forest.predict(shuffled.reshape(-1, x.shape[1])).reshape(len(shuffled), -1) - y[~train]) ** 2
     harm = errors[:-1] - errors[-1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.explanations.estimates import Analysed
+from hint_adaptive.explanations.estimates import Estimates
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Floats, Ints
 
@@ -123,7 +123,7 @@ def upright(evidence: Evidence, pair: int, rows: Ints, outputs: Floats) -> Stenc
 
 
 def strongest_stencils(
-    evidence: Evidence, analysed: Analysed, values: Floats, pair: int, box: Box
+    evidence: Evidence, estimates: Estimates, values: Floats, pair: int, box: Box
 ) -> tuple[Stencils, Floats, float]:
     """A pair's stencils that touch a box, best first, with their standard errors and their step.
 
@@ -135,8 +135,8 @@ def strongest_stencils(
     ends = evidence.cores.base[core, axes], evidence.cores.far[core, axes]
     touching = ((np.maximum(*ends) >= box[0][axes]) & (np.minimum(*ends) <= box[1][axes])).all(axis=1)
     rows, core, area = rows[touching], core[touching, 0], np.abs(ends[1] - ends[0]).prod(axis=1)[touching]
-    size, steps, step = np.abs(values[rows] @ SIGNS), evidence.cores.step[core], analysed.step
-    shown = size > analysed.floor
+    size, steps, step = np.abs(values[rows] @ SIGNS), evidence.cores.step[core], estimates.step
+    shown = size > estimates.floor
     if shown.any() and step not in steps[shown]:
         step = float(steps[size.argmax()])
     rows, core, area = (each[steps == step] for each in (rows, core, area))
@@ -144,7 +144,7 @@ def strongest_stencils(
     keys = np.ascontiguousarray(corner).view(f"V{corner.itemsize * corner.shape[1]}")[:, 0]
     _, first, group, count = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     outputs = np.column_stack([np.bincount(group, y) / count for y in values[rows].T])
-    error = analysed.noise(step) / np.sqrt(count) / area[first]
+    error = estimates.noise(step) / np.sqrt(count) / area[first]
     # Under noise, the largest of many single runs is mostly luck.
     best = np.argsort(3 * error - np.abs(outputs @ SIGNS) / area[first], kind="stable")[:_MOST_STENCILS]
     return upright(evidence, pair, rows[first[best]], outputs[best]), error[best], step

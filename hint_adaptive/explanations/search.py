@@ -35,8 +35,8 @@ def maximise(
     (low, high), (points, values) = box, known
     rng = np.random.default_rng(0)
     best = points[values.argmax()]
-    lots = np.array_split(np.arange(evaluations), min(evaluations, _MOST_FITS)) if evaluations else []
-    for lot, radius in zip(lots, cycle(_RADII), strict=False):
+    batches = np.array_split(np.arange(evaluations), min(evaluations, _MOST_FITS)) if evaluations else []
+    for batch, radius in zip(batches, cycle(_RADII), strict=False):
         nearest = np.argsort(np.linalg.norm(points - best, axis=1))[:_NEAREST]
         used = np.union1d(nearest, np.argsort(-values)[:_BEST])
         # scikit-optimize minimises.
@@ -57,7 +57,7 @@ def maximise(
             candidates = np.clip(best + reach * rng.standard_normal((_CANDIDATES, len(low))), low, high)
             candidates = np.unique(candidates, axis=0)
             gain = gaussian_ei(candidates, process, believed.min(), xi=0)
-        chosen = candidates[np.argsort(-gain)[: len(lot)]]
+        chosen = candidates[np.argsort(-gain)[: len(batch)]]
         # One NaN would break every later fit, so a failure counts as the worst value yet.
         found = np.nan_to_num(objective(chosen), nan=values.min())
         points, values = np.vstack([points, chosen]), np.concatenate([values, found])

@@ -11,7 +11,7 @@ from hint_adaptive.readouts.named import Reader
 from hint_adaptive.readouts.priors import ROUND_OFF, Measured
 from hint_adaptive.readouts.rounding import Rounding
 from hint_adaptive.readouts.timebase import Bundle, Grid, bundles, chunks
-from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.readouts.trace_store import TraceStore
 from hint_adaptive.study.records import Floats, Ints
 
 
@@ -23,7 +23,7 @@ def blank(*shape: int) -> Measured:
 class Source:
     """A simulator's trace, or a reference model's, and what some of its runs show of all."""
 
-    shelf: Shelf
+    stored: TraceStore
     name: str
     grid: Grid
     """The longest run's."""
@@ -31,11 +31,11 @@ class Source:
     size: float
 
     @classmethod
-    def survey(cls, shelf: Shelf, name: str, runs: Ints, whole_is_exact: bool) -> Self:
+    def survey(cls, stored: TraceStore, name: str, runs: Ints, whole_is_exact: bool) -> Self:
         grid = Grid(np.zeros(1), False)
         pool: list[Floats] = [np.zeros(0)]
-        for lot in chunks(shelf, name, runs):
-            for bundle in bundles(shelf, name, lot):
+        for batch in chunks(stored, name, runs):
+            for bundle in bundles(stored, name, batch):
                 grid = max(
                     grid, bundle.grid, key=lambda g: (bool(g.shape), g.timed, np.ptp(g.times), len(g.times))
                 )
@@ -43,22 +43,22 @@ class Source:
         samples = np.concatenate(pool)
         samples = np.unique(samples[np.isfinite(samples)])
         size = float(np.median(np.abs(samples))) if len(samples) else 0.0
-        return cls(shelf, name, grid, Rounding.of(samples, whole_is_exact), size)
+        return cls(stored, name, grid, Rounding.of(samples, whole_is_exact), size)
 
-    def read(self, runs: Ints, relative: bool) -> "Lot":
+    def read(self, runs: Ints, relative: bool) -> "TraceBatch":
         """`relative` is for logarithms, where a tiny sample counts as much as a large one."""
-        found = list(bundles(self.shelf, self.name, runs))
+        found = list(bundles(self.stored, self.name, runs))
         errors = [self.rounding.gaps(bundle.values, relative) / 2 for bundle in found]
         for bundle, error in zip(found, errors, strict=True):
             if not relative:
                 error += ROUND_OFF * np.fmax.reduce(
                     np.abs(bundle.values), 1, keepdims=True, initial=self.size
                 )
-        return Lot(len(runs), found, errors, self.rounding)
+        return TraceBatch(len(runs), found, errors, self.rounding)
 
 
 @dataclass(frozen=True)
-class Lot:
+class TraceBatch:
     """A trace's samples in some runs. Each result has a row for each run, NaN if it has no trace."""
 
     runs: int
@@ -77,7 +77,7 @@ class Lot:
             result.values[bundle.rows], result.error[bundle.rows] = bundle.on(grid, error, stretch)
         return result
 
-    def aligned(self, other: "Lot") -> "Lot":
+    def aligned(self, other: "TraceBatch") -> "TraceBatch":
         """At the times that `other` has in each run."""
         found, errors, owner = [], [], np.full(self.runs, -1)
         for number, bundle in enumerate(other.bundles):
@@ -89,7 +89,7 @@ class Lot:
                 moved = part.on(grid, error[shared])
                 found.append(Bundle(part.rows, grid, moved.values))
                 errors.append(moved.error)
-        return Lot(self.runs, found, errors, self.rounding)
+        return TraceBatch(self.runs, found, errors, self.rounding)
 
     def final(self) -> Measured:
         result = blank(self.runs)

@@ -16,8 +16,8 @@ from hint_adaptive.readouts.priors import Measured, departure, explain_prior
 from hint_adaptive.readouts.rounding import Rounding
 from hint_adaptive.readouts.timebase import Grid, bundles, is_clock
 from hint_adaptive.readouts.trace import AUTOMATIC, Trace, column, fill, first
-from hint_adaptive.readouts.trace_store import Shelf
-from hint_adaptive.study.growable import Growing
+from hint_adaptive.readouts.trace_store import TraceStore
+from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.records import Bools, Floats, Ints, Note, Results
 from hint_adaptive.study.spec import MAX_OUTPUTS, REFERENCE, Study
 
@@ -31,13 +31,13 @@ _ALL_MISSING = 200
 class Recordings:
     """The simulator's traces as it returned them, before any prior."""
 
-    shelf: Shelf
+    stored: TraceStore
     grids: dict[str, Grid]
     """Each trace's common time base."""
 
     def __call__(self, name: str, run: int) -> Floats | None:
         """A run's trace on the common time base."""
-        for bundle in bundles(self.shelf, name, np.array([run])) if name in self.grids else ():
+        for bundle in bundles(self.stored, name, np.array([run])) if name in self.grids else ():
             return np.asarray(bundle.on(self.grids[name], np.zeros_like(bundle.values)).values[0])
         return None
 
@@ -48,10 +48,10 @@ class OutputTable:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._order: dict[str, tuple[int, int]] = {}
-        self._scalars: dict[str, Growing] = {}
-        self._shelf = Shelf()
+        self._scalars: dict[str, GrowableArray] = {}
+        self._stored = TraceStore()
         self._traces: dict[str, Trace] = {}
-        self._journalled: dict[tuple[str, str, int], Growing] = defaultdict(column)
+        self._journalled: dict[tuple[str, str, int], GrowableArray] = defaultdict(column)
         """What users' functions gave, so that a store shows it without running them."""
         self._shapes: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         self._successes = 0
@@ -87,29 +87,29 @@ class OutputTable:
                 )
 
     def _describe(self, name: str, runs: Ints, values: Floats) -> None:
-        self._shelf.add(name, runs, values)
+        self._stored.add(name, runs, values)
         if name.endswith(SHAPE):
             shapes = {tuple(map(int, row[row > 0])) for row in np.unique(np.nan_to_num(values), axis=0)}
             self._shapes[name.removesuffix(SHAPE).removeprefix(REFERENCE)] |= shapes - {()}
 
     def _file(self, name: str, runs: Ints, values: Floats) -> None:
-        if values.ndim == 1 and name not in self._shelf:
-            scalars = self._scalars.setdefault(name, Growing(np.empty(0)))
+        if values.ndim == 1 and name not in self._stored:
+            scalars = self._scalars.setdefault(name, GrowableArray(np.empty(0)))
             scalars.pad(self._runs, np.nan)
             scalars.array[runs] = values
         else:
-            self._shelve(name, runs, values.reshape(len(runs), -1))
+            self._store_trace(name, runs, values.reshape(len(runs), -1))
         own = name.removeprefix(REFERENCE)
         # Beside traces, a number is a trace of one sample.
-        for other in (own, REFERENCE + own) if own in self._shelf else (name,) * (name in self._shelf):
+        for other in (own, REFERENCE + own) if own in self._stored else (name,) * (name in self._stored):
             if earlier := self._scalars.pop(other, None):
                 given = np.flatnonzero(np.isfinite(earlier.array))
-                self._shelve(other, given, earlier.array[given, None])
+                self._store_trace(other, given, earlier.array[given, None])
 
-    def _shelve(self, name: str, runs: Ints, traces: Floats) -> None:
-        self._shelf.add(name, runs, traces)
+    def _store_trace(self, name: str, runs: Ints, traces: Floats) -> None:
+        self._stored.add(name, runs, traces)
         if name not in self._traces and not name.startswith(REFERENCE):
-            self._traces[name] = Trace(self._study, self._shelf, name)
+            self._traces[name] = Trace(self._study, self._stored, name)
 
     def _ranked(self) -> list[str]:
         """The simulator's outputs in its order, without the clock of its traces."""
@@ -120,8 +120,8 @@ class OutputTable:
         ]
         for clock in list(filter(names_clock, names)):
             if clock in self._traces and len(self._traces) > 1:
-                timed = np.flatnonzero(self._shelf.sizes(clock, np.arange(self._runs)))[:1]
-                if any(map(is_clock, self._shelf.read(clock, timed))):
+                timed = np.flatnonzero(self._stored.sizes(clock, np.arange(self._runs)))[:1]
+                if any(map(is_clock, self._stored.read(clock, timed))):
                     names.remove(clock)
         return names
 
@@ -160,7 +160,7 @@ class OutputTable:
             )
         for name in names:
             if (
-                REFERENCE + name in self._shelf
+                REFERENCE + name in self._stored
                 and name in self._scalars
                 and np.isfinite(self._scalars[name].array).any()
             ):
@@ -180,7 +180,7 @@ class OutputTable:
                 trace.frozen.facts["automatic"] or trace.frozen.facts["cores"] >= automatic.MOST_CORES
             ):
                 continue
-            present = self._shelf.sizes(trace.name, uniform_runs) > 0
+            present = self._stored.sizes(trace.name, uniform_runs) > 0
             # A core's rows are near-duplicates, so one stands for all.
             runs = uniform_runs[present][np.unique(cores[present], return_index=True)[1]][
                 : automatic.MOST_CORES
@@ -309,5 +309,5 @@ class OutputTable:
     def trace(self) -> Recordings:
         with self._lock:
             return Recordings(
-                self._shelf, {n: t.sources[0].grid for n, t in self._traces.items() if t.sources}
+                self._stored, {n: t.sources[0].grid for n, t in self._traces.items() if t.sources}
             )

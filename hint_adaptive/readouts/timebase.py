@@ -8,7 +8,7 @@ import numpy as np
 
 from hint_adaptive.readouts.names import SHAPE, TIMES, names_clock
 from hint_adaptive.readouts.priors import Measured
-from hint_adaptive.readouts.trace_store import Shelf
+from hint_adaptive.readouts.trace_store import TraceStore
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.spec import REFERENCE
 
@@ -52,23 +52,23 @@ def is_clock(times: Floats) -> bool:
     return len(times) > 1 and bool(times[-1] > times[0] and (times[1:] >= times[:-1]).all())
 
 
-def chunks(shelf: Shelf, name: str, runs: Ints) -> list[Ints]:
-    """The runs that have this trace, in lots that fit in memory."""
-    sizes = shelf.sizes(name, runs)
-    runs, lot = runs[sizes > 0], np.cumsum(sizes[sizes > 0]) // _CHUNK_SAMPLES
-    return np.split(runs, np.flatnonzero(np.diff(lot)) + 1) if len(runs) else []
+def chunks(stored: TraceStore, name: str, runs: Ints) -> list[Ints]:
+    """The runs that have this trace, in batches that fit in memory."""
+    sizes = stored.sizes(name, runs)
+    runs, batch = runs[sizes > 0], np.cumsum(sizes[sizes > 0]) // _CHUNK_SAMPLES
+    return np.split(runs, np.flatnonzero(np.diff(batch)) + 1) if len(runs) else []
 
 
-def bundles(shelf: Shelf, name: str, runs: Ints) -> Iterator[Bundle]:
-    traces = shelf.read(name, runs)
+def bundles(stored: TraceStore, name: str, runs: Ints) -> Iterator[Bundle]:
+    traces = stored.read(name, runs)
     owners = (REFERENCE, "") if name.startswith(REFERENCE) else ("",)
     shared = [
-        n for owner in owners for n in sorted(shelf) if n.startswith(owner) and names_clock(n[len(owner) :])
+        n for owner in owners for n in sorted(stored) if n.startswith(owner) and names_clock(n[len(owner) :])
     ]
     clocks = [
-        shelf.read(clock, runs) for clock in (name + TIMES, *shared) if clock in shelf and clock != name
+        stored.read(clock, runs) for clock in (name + TIMES, *shared) if clock in stored and clock != name
     ]
-    shapes = shelf.read(name + SHAPE, runs)
+    shapes = stored.read(name + SHAPE, runs)
     groups: dict[tuple[object, ...], list[int]] = {}
     for row, trace in enumerate(traces):
         if len(trace):
@@ -102,9 +102,9 @@ def _interpolate(times: Floats, known: Measured, targets: Floats) -> Measured:
     filled[missing.all(axis=1)] = 0
     knots = np.flatnonzero(np.diff(times, append=np.inf) > 0)  # a solver repeats the time of an event
     miss = np.abs(spline(np.union1d(knots[::2], knots[-1:]), times) - filled)
-    doubt = 2 * maximum_filter1d(miss + np.nan_to_num(known.error), 7, axis=1)
+    bound = 2 * maximum_filter1d(miss + np.nan_to_num(known.error), 7, axis=1)
     after = np.searchsorted(times, targets).clip(max=len(times) - 1)
     exact = times[after] == targets
     gap = missing[:, after] | missing[:, after - 1] | (targets < times[0]) | (targets > times[-1])
     values = np.where(exact, known.values[:, after], np.where(gap, np.nan, spline(knots, targets)))
-    return Measured(values, np.where(exact, known.error[:, after], doubt[:, after]))
+    return Measured(values, np.where(exact, known.error[:, after], bound[:, after]))

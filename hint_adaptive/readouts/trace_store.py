@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from hint_adaptive.readouts.packing import pack, unpack
-from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.records import Floats, Ints
 
 MEMORY_BYTES = 64 * 2**20
@@ -23,11 +23,11 @@ def lengths(traces: Floats) -> Ints:
     return np.asarray(np.where(np.isfinite(traces).any(axis=1), traces.shape[1] - padding, 0))
 
 
-class Shelf:
+class TraceStore:
     """It only grows, and any thread may read it."""
 
     def __init__(self) -> None:
-        self._places: dict[str, Growing] = {}
+        self._places: dict[str, GrowableArray] = {}
         """By run: its block, its first sample there, and its length."""
         self._blocks: list[bytes | tuple[int, int]] = []
         self._bytes = 0
@@ -37,8 +37,8 @@ class Shelf:
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
             blocks = [self._block(number) for number in range(len(self._blocks))]
-            places = {name: Growing(place.array.copy()) for name, place in self._places.items()}
-        return Shelf, (), {"_places": places, "_blocks": blocks}
+            places = {name: GrowableArray(place.array.copy()) for name, place in self._places.items()}
+        return TraceStore, (), {"_places": places, "_blocks": blocks}
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
@@ -50,7 +50,7 @@ class Shelf:
     def add(self, name: str, runs: Ints, traces: Floats) -> None:
         sizes, height = lengths(traces), max(1, _BLOCK_SAMPLES // traces.shape[1])
         with self._lock:
-            places = self._places.setdefault(name, Growing(np.empty((0, 3), np.int32)))
+            places = self._places.setdefault(name, GrowableArray(np.empty((0, 3), np.int32)))
             places.pad(int(runs.max(initial=-1)) + 1, 0)
             for start in range(0, len(runs), height):
                 part = slice(start, start + height)

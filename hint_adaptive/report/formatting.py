@@ -1,4 +1,4 @@
-"""Findings in words, the same wherever they are shown."""
+"""Results in words, the same wherever they are shown."""
 
 from hint_adaptive.study.results import Interaction, Rankings, in_words
 

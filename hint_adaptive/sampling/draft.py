@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hint_adaptive.store.evidence import Evidence, empty_round
-from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.growable import GrowableArray as Growing
 from hint_adaptive.study.records import SEED_RANGE, Bools, Cores, Floats, Ints, Quads, Role, Round, Rows
 
 _EVEN_DRAWS = 2048

@@ -16,7 +16,7 @@ from hint_adaptive.service import page_cache, stored, user_code
 from hint_adaptive.service.documents import ConflictError, FocusRound, NotFoundError, State, StudyStatus
 from hint_adaptive.service.isolation import ChildProcess
 from hint_adaptive.service.publishing import Publisher
-from hint_adaptive.service.stored import Card
+from hint_adaptive.service.stored import StudyRecord
 from hint_adaptive.study.spec import Focus
 from hint_adaptive.workers import Pool
 
@@ -31,21 +31,21 @@ _STRAGGLERS = "Runs that were under way will be stored as they end."
 class LiveStudy:
     """Any thread may call it. `status` never waits.
 
-    The card says what is wanted, and is on disk before a command returns. `_shown` is what has come about:
+    The record says what is wanted, and is on disk before a command returns. `_shown` is what has come about:
     it leaves "running" only when the last ranking is published. The store and the workers are held only
     while the study runs or is borrowed.
     """
 
-    def __init__(self, folder: Path, card: Card, pool: Pool, stopping: threading.Event) -> None:
+    def __init__(self, folder: Path, record: StudyRecord, pool: Pool, stopping: threading.Event) -> None:
         self.name = folder.name
         self.store = folder / stored.STORE
-        self.card = card
-        self.publisher = Publisher(self._load, card.headline)
+        self.record = record
+        self.publisher = Publisher(self._load, record.headline)
         self.deleted = False
         self._pool = pool
         self._stopping = stopping
         self._counts = stored.count(self.store)
-        self._shown: tuple[State, str | None] = (card.state, card.message)
+        self._shown: tuple[State, str | None] = (record.state, record.message)
         self._controller: Controller | None = None
         self._child = ChildProcess(lambda: self._ending)
         """Runs the readout functions. Each controller gets a new one."""
@@ -62,7 +62,7 @@ class LiveStudy:
         """Makes the thread leave `run` and look at what is wanted."""
 
     def status(self) -> StudyStatus:
-        (state, message), controller, card = self._shown, self._controller, self.card
+        (state, message), controller, record = self._shown, self._controller, self.record
         evaluations, failures = (controller.evaluations, controller.failures) if controller else self._counts
         return StudyStatus.model_construct(
             name=self.name,
@@ -70,28 +70,28 @@ class LiveStudy:
             message=message,
             evaluations=evaluations,
             failures=failures,
-            budget=card.study.budget,
+            budget=record.study.budget,
             focus=self._focus_round(controller),
-            simulator=card.simulator,
-            created=card.created,
-            parameters=card.study.parameters,
-            settings=card.study.model_dump(exclude={"name", "parameters", "budget"}),
+            simulator=record.simulator,
+            created=record.created,
+            parameters=record.study.parameters,
+            settings=record.study.model_dump(exclude={"name", "parameters", "budget"}),
             **dict(self.publisher.headline),
         )
 
     def report(self) -> Report:
         """The latest published report, final unless the study is running. It may have to be loaded."""
-        return self.publisher.edition().report
+        return self.publisher.cache().report
 
     def recover(self) -> None:
         """Carries on if it was running when the service stopped."""
         with self._changed:
-            if self.card.state != "running":
-                return self._show(self.card.state, self.card.message)
+            if self.record.state != "running":
+                return self._show(self.record.state, self.record.message)
             try:
                 self.resume()
             except Exception as error:
-                # The card still says "running", so the next start tries again.
+                # The record still says "running", so the next start tries again.
                 if not self._ending:
                     self._show("paused" if _is_full_disk(error) else "failed", str(error))
 
@@ -99,7 +99,7 @@ class LiveStudy:
         with self._changed:
             controller = self._open()
             try:
-                focuses = self.card.focuses
+                focuses = self.record.focuses
                 self._save(state="running", message=None, focuses=())
             except StoreError:
                 self._close_if_idle()
@@ -118,21 +118,21 @@ class LiveStudy:
     def pause(self) -> None:
         """Returns once no new run starts and the ranking is final. Slow runs under way are still stored."""
         with self._changed:
-            if self.card.state == "running":
+            if self.record.state == "running":
                 self._save(state="paused")
                 self._interrupt.set()
             self._changed.wait_for(
-                lambda: self._shown[0] != "running" or self.card.state == "running", _SHOWN_SECONDS
+                lambda: self._shown[0] != "running" or self.record.state == "running", _SHOWN_SECONDS
             )
 
     def set_budget(self, budget: int | None) -> None:
         """A finished study that is given more goes on."""
         with self._changed:
-            study = self.card.study.changed(budget=budget).check_budget()
-            more = self.card.state == "finished" and study.limit > self.status().evaluations
+            study = self.record.study.changed(budget=budget).check_budget()
+            more = self.record.state == "finished" and study.limit > self.status().evaluations
             if more:
                 self._open()
-            self._save(study=study, state="running" if more else self.card.state)
+            self._save(study=study, state="running" if more else self.record.state)
             if self._controller:
                 self._controller.set_budget(budget)
             self._interrupt.set()
@@ -147,8 +147,8 @@ class LiveStudy:
             try:
                 self._open().focus(focus)
                 self._focused = None
-                if self.card.state == "paused":
-                    self._save(focuses=(*self.card.focuses, focus)[-_MOST_FOCUSES:])
+                if self.record.state == "paused":
+                    self._save(focuses=(*self.record.focuses, focus)[-_MOST_FOCUSES:])
                 else:
                     self.resume()
             finally:
@@ -172,7 +172,7 @@ class LiveStudy:
                 self._changed.notify_all()
 
     def stop(self, *, delete: bool = False) -> None:
-        """Ends its thread and leaves the card alone. For a deletion, or once the service is stopping."""
+        """Ends its thread and leaves the record alone. For a deletion, or once the service is stopping."""
         if delete and self._borrowers:
             raise ConflictError(f"study {self.name!r} is being explained; delete it afterwards")
         # Before the lock, whose holder may be waiting for a user's code: this ends that wait.
@@ -196,7 +196,7 @@ class LiveStudy:
             with self._changed:
                 self._changed.wait_for(lambda: not self._borrowers or self._ending)
                 self._interrupt.clear()
-                wanted = self.card.state == "running" and not self._ending
+                wanted = self.record.state == "running" and not self._ending
             state, message = self._drive(controller, wanted)
             if state == "running":
                 continue
@@ -249,7 +249,7 @@ class LiveStudy:
                     return True
                 self.publisher.publish(self._load)
                 with self._changed:
-                    if self.card.state == "paused":
+                    if self.record.state == "paused":
                         self._show("paused", _STRAGGLERS)
         return False
 
@@ -258,8 +258,8 @@ class LiveStudy:
         try:
             self._save(**changes)
         except StoreError:
-            # The card on disk still says "running", so a restart arrives at this state again.
-            self.card = self.card.model_copy(update=changes)
+            # The record on disk still says "running", so a restart arrives at this state again.
+            self.record = self.record.model_copy(update=changes)
         self._show(state, message)
 
     def _show(self, state: State, message: str | None = None) -> None:
@@ -273,10 +273,10 @@ class LiveStudy:
 
     def _save(self, **changes: Any) -> None:
         self._refuse_if_deleted()
-        card = self.card.model_copy(update=changes)
-        if card != self.card:
-            card.write(self.store.parent)
-        self.card = card
+        record = self.record.model_copy(update=changes)
+        if record != self.record:
+            record.write(self.store.parent)
+        self.record = record
 
     def _refuse_if_deleted(self) -> None:
         if self.deleted:
@@ -297,10 +297,10 @@ class LiveStudy:
         if not self._controller:
             if not self.store.is_file():
                 raise StoreError(f"the store {self.store} has been removed")
-            backend = user_code.parse_backend(self.card.backend, self.store.parent, lambda: self._ending)
+            backend = user_code.parse_backend(self.record.backend, self.store.parent, lambda: self._ending)
             with ExitStack() as held:
                 self._child = held.enter_context(closing(ChildProcess(lambda: self._ending)))
-                study = user_code.functions_remote(self.card.study, self.card.sources, self._child)
+                study = user_code.functions_remote(self.record.study, self.record.sources, self._child)
                 self._controller = held.enter_context(
                     api.open_study(study, backend, store=self.store, pool=self._pool)
                 )

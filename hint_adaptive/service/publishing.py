@@ -42,7 +42,7 @@ class Serialised(NamedTuple):
         return b'%b,"interactions":[%b]}' % (self.head, b",".join(self.entries[:limit]))
 
 
-class Edition:
+class ReportCache:
     """One report, and the documents made from it so far."""
 
     def __init__(self, report: Report) -> None:
@@ -58,63 +58,63 @@ class Edition:
 
 
 class Publisher:
-    """Holds a study's latest edition. `load` gives the report when there is none in memory."""
+    """Holds a study's latest report. `load` gives the report when there is none in memory."""
 
     _following: ClassVar[set["Publisher"]] = set()
 
     def __init__(self, load: Callable[[], Report], headline: Headline) -> None:
         self.headline = headline
         self._load = load
-        self._edition: Edition | None = None
+        self._cache: ReportCache | None = None
         self._asked: dict[View, float] = {}
         self._last_used = -math.inf
         self._lock = threading.RLock()
 
     def ready(self, view: View) -> Serialised | None:
         """The document, if it can be had without waiting."""
-        edition = self._edition
-        if document := edition and edition.documents.get(view):
+        cache = self._cache
+        if document := cache and cache.documents.get(view):
             self._asked[view] = self._last_used = time.monotonic()
         return document or None
 
     def document(self, view: View) -> Serialised:
-        document = self.edition().document(view)
+        document = self.cache().document(view)
         self._asked[view] = time.monotonic()
         return document
 
-    def edition(self) -> Edition:
+    def cache(self) -> ReportCache:
         self._last_used = time.monotonic()
-        if edition := self._edition:
-            return edition
+        if cache := self._cache:
+            return cache
         with self._lock:
-            self._edition = self._edition or Edition(self._load())
-            return self._edition
+            self._cache = self._cache or ReportCache(self._load())
+            return self._cache
 
     def publish(self, latest: Callable[[], Report]) -> None:
         """Makes the documents that were lately asked for, and only then lets readers have the report."""
         with self._lock:
-            edition = self._edition
+            cache = self._cache
             since = time.monotonic() - _WATCHED_SECONDS
             try:
                 report = latest()
-                if not edition or edition.report is not report:
-                    edition = Edition(report)
+                if not cache or cache.report is not report:
+                    cache = ReportCache(report)
                 for view in {_DEFAULT, *(view for view, when in self._asked.copy().items() if when > since)}:
                     if view[1] is None or view[1] in report.outputs:
-                        edition.document(view)
+                        cache.document(view)
                 document = report.document()
                 leaders = [entry.pair for entry in formatting.seen(document)[:3]]
                 self.headline = Headline(outputs=document.outputs, leaders=leaders, settled=document.settled)
             except Exception:
                 # The study goes on; whoever asks for this ranking gets the error.
                 _log.exception("a study cannot be analysed")
-            self._edition = edition
+            self._cache = cache
 
     def forget(self, idle_seconds: float) -> None:
         """Frees the memory of a report that nobody has read for so long."""
         if time.monotonic() >= self._last_used + idle_seconds:
             with self._lock:
-                self._edition = None
+                self._cache = None
 
     @contextmanager
     def following(self, latest: Callable[[], Report]) -> Iterator[None]:
@@ -144,5 +144,5 @@ class Publisher:
             self._last_used = time.monotonic()
 
     def _is_behind(self, report: Report) -> bool:
-        edition = self._edition
-        return not edition or edition.report.evaluations != report.evaluations
+        cache = self._cache
+        return not cache or cache.report.evaluations != report.evaluations

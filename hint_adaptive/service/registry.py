@@ -28,7 +28,7 @@ from hint_adaptive.service.documents import (
 )
 from hint_adaptive.service.folder import StateFolder, on_disk, write
 from hint_adaptive.service.live import LiveStudy
-from hint_adaptive.service.stored import STORE, Card
+from hint_adaptive.service.stored import STORE, StudyRecord
 from hint_adaptive.store.journal import Journal
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.files import move
@@ -108,7 +108,7 @@ class Registry:
             settings = {key: getattr(new, key) for key in Study.model_fields}
             study, sources = functions_pinned(Study(**settings).check_budget(), new.sources)
             user_code.check_functions(study, sources, self.stopping.is_set)
-            card = Card(
+            record = StudyRecord(
                 study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)
             )
             backend = user_code.parse_backend(keys, Path.cwd(), self.stopping.is_set)
@@ -118,7 +118,7 @@ class Registry:
             with on_disk(path), self.folder.scratch() as scratch:
                 (draft := Path(scratch) / "study").mkdir()
                 Journal(draft / STORE, study, backend.fingerprint()).close()
-                card.write(draft)
+                record.write(draft)
                 move(draft, path)
             _log.info("study %r: started on %r", new.name, new.simulator)
             live = self._adopt(path)
@@ -155,7 +155,7 @@ class Registry:
         return sorted(found, key=lambda status: status.name)
 
     def _adopt(self, path: Path) -> LiveStudy:
-        study = self._studies[path.name] = LiveStudy(path, Card.read(path), self.pool, self.stopping)
+        study = self._studies[path.name] = LiveStudy(path, StudyRecord.read(path), self.pool, self.stopping)
         return study
 
     def _keys(self, name: str) -> dict[str, Any]:
@@ -167,7 +167,7 @@ class Registry:
         shown = {key: x for key, x in keys.items() if with_keys and key not in ("kind", "sources", "digests")}
         if keys["kind"] == "umbridge" and with_keys:
             shown["url"] = str(httpx.URL(keys["url"]).copy_with(userinfo=b""))
-        studies = [study.name for study in list(self._studies.values()) if study.card.simulator == name]
+        studies = [study.name for study in list(self._studies.values()) if study.record.simulator == name]
         return SimulatorInfo(name=name, kind=keys["kind"], keys=shown, studies=sorted(studies))
 
     @contextmanager
@@ -195,7 +195,7 @@ class Registry:
     def _tidy(self) -> None:
         while not self.stopping.wait(_IDLE_SECONDS / 10):
             for study in list(self._studies.values()):
-                if study.card.state != "running":
+                if study.record.state != "running":
                     study.publisher.forget(_IDLE_SECONDS)
 
 

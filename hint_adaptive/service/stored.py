@@ -14,10 +14,10 @@ from hint_adaptive.study.records import Results, Retry
 from hint_adaptive.study.spec import Focus, Frozen, Study
 
 STORE = "study.hint"
-_CARD = "study.json"
+_RECORD = "study.json"
 
 
-class Card(Frozen):
+class StudyRecord(Frozen):
     study: Study
     simulator: str
     backend: dict[str, Any]
@@ -33,7 +33,7 @@ class Card(Frozen):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / _CARD
+        path = folder / _RECORD
         with on_disk(path):
             try:
                 return cls.model_validate(json.loads(path.read_bytes()))
@@ -41,7 +41,7 @@ class Card(Frozen):
                 raise StoreError(f"{path} is damaged; the store beside it may still open") from None
 
     def write(self, folder: Path) -> None:
-        write(folder / _CARD, as_json(self.model_dump()))
+        write(folder / _RECORD, as_json(self.model_dump()))
 
 
 def count(store: Path) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from hint_adaptive import simulators
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.readouts import named
 from hint_adaptive.readouts.priors import Measured
-from hint_adaptive.readouts.source import Lot
+from hint_adaptive.readouts.source import TraceBatch
 from hint_adaptive.readouts.trace import RemoteFunction
 from hint_adaptive.service.folder import as_json
 from hint_adaptive.service.isolation import IMPORT_SECONDS, ChildProcess
@@ -90,11 +90,11 @@ class _Function(RemoteFunction):
         self.child.call(what, IMPORT_SECONDS, _load, self.study, self.sources, self.target)
         self.loaded = True
 
-    def __call__(self, lot: Lot, faults: list[str]) -> Measured:
+    def __call__(self, batch: TraceBatch, faults: list[str]) -> Measured:
         if not self.loaded:
             self.load()
         what, seconds = f"the readout {self.target!r}", max(READOUT_SECONDS, self.study.timeout or 0)
-        measured, faults[:] = self.child.call(what, seconds, _apply, self.target, lot, faults)
+        measured, faults[:] = self.child.call(what, seconds, _apply, self.target, batch, faults)
         return measured
 
 
@@ -122,9 +122,11 @@ def _load(_: Heartbeat, study: Study, sources: Sources, target: str) -> None:
     _readers[target] = reader
 
 
-def _apply(heartbeat: Heartbeat, target: str, lot: Lot, faults: list[str]) -> tuple[Measured, list[str]]:
+def _apply(
+    heartbeat: Heartbeat, target: str, batch: TraceBatch, faults: list[str]
+) -> tuple[Measured, list[str]]:
     def read(trace: Floats, times: Floats) -> float:
         heartbeat()
         return _readers[target](trace, times)
 
-    return lot.apply(read, faults), faults
+    return batch.apply(read, faults), faults

@@ -14,9 +14,8 @@ from typing import Any
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.external import CrashError
 from hint_adaptive.simulators.snapshot import SnapshotImporter, take_snapshot
-from hint_adaptive.simulators.supervisor_main import prctl
+from hint_adaptive.system.supervisor_main import die_with_parent
 
-_PR_SET_PDEATHSIG = 1
 _WARNING = 1
 """FMI's status for a warning; those above it are errors."""
 _PYTHON_MODULE = Path("resources", "slavemodule.txt")
@@ -101,7 +100,7 @@ class _SoleInstances(Instances):
         reader, writer = os.pipe()
         if not (child := os.fork()):
             try:
-                prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                die_with_parent()
                 try:
                     outcome = super().run(use)
                 except SimulatorError as error:

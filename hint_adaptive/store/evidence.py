@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hint_adaptive.readouts import Output, OutputTable, Recordings
-from hint_adaptive.study.growable import Growing
+from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.records import (
     RETRIED,
     SEED_RANGE,
@@ -107,14 +107,14 @@ class Evidence(Design):
         return np.where(self.pending, np.nan, by_run)
 
 
-class Ledger:
+class EvidenceBuilder:
     """Takes records in the journal's order and hands out evidence."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
         self.space = Space(study.parameters)
-        self._tables = [[Growing(array) for array in table] for table in empty_round(self.space.size)]
-        self._finished = Growing(np.empty(0, bool))
+        self._tables = [[GrowableArray(array) for array in table] for table in empty_round(self.space.size)]
+        self._finished = GrowableArray(np.empty(0, bool))
         self._outputs = OutputTable(study)
         self._retried: set[int] = set()
         self.round_ends = [0]

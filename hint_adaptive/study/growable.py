@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Growing:
+class GrowableArray:
     def __init__(self, empty: NDArray[Any]) -> None:
         self._buffer = empty
         self.array = empty
-        """The rows so far. Growing leaves earlier views as they were."""
+        """The rows so far. Extending it leaves earlier views as they were."""
 
     def extend(self, rows: NDArray[Any]) -> None:
         start, end = len(self.array), len(self.array) + len(rows)

@@ -94,7 +94,7 @@ def describe(error: ValidationError) -> str:
 
 @contextmanager
 def checked() -> Iterator[None]:
-    """Turns a failed validation into the error that users catch."""
+    """FileConflicts a failed validation into the error that users catch."""
     try:
         yield
     except ValidationError as error:

@@ -95,7 +95,7 @@ def _best_support(data: Likelihood, supports: list[Indices], duplication: float)
     rows, terms = len(data.y), len(data.design.T) - 1
     independent: float = max(rows / duplication, 2)
 
-    def misfit(columns: Indices) -> float:
+    def loss(columns: Indices) -> float:
         deviance: float = data.fit(columns)[1]
         dispersion = max(deviance / rows, data.least_dispersion)
         return (max(deviance, 0) / dispersion + rows * math.log(dispersion)) / duplication
@@ -109,13 +109,13 @@ def _best_support(data: Likelihood, supports: list[Indices], duplication: float)
     ) -> tuple[Indices, float]:
         for columns in candidates:
             charge = cost(len(columns) - 1)
-            if bound + charge < score and (reached := misfit(columns) + charge) < score:
+            if bound + charge < score and (reached := loss(columns) + charge) < score:
                 best, score = columns, reached
         return best, score
 
     # Near one term a row any support fits perfectly. No support fits better than the union of them all.
     supports = [columns for columns in supports if len(columns) - 1 <= independent / 2]
-    best, score = improved(supports, supports[0], math.inf, misfit(np.unique(np.concatenate(supports))))
+    best, score = improved(supports, supports[0], math.inf, loss(np.unique(np.concatenate(supports))))
     while True:
         smaller, score = improved((np.delete(best, k) for k in range(1, len(best))), best, score, -math.inf)
         if smaller is best:

@@ -18,7 +18,7 @@ _MAX_BATCH_BYTES = 32_000_000
 class Backlog:
     def __init__(self, timeout: float | None = None, width: int = 1) -> None:
         self._aim = max(_BATCH_SECONDS, width / _CALLS_A_SECOND)
-        self.patience = 2 * self._aim
+        self.time_limit = 2 * self._aim
         """The seconds after which a worker hands back what is left of its batch."""
         self._longest = (timeout or math.inf) / 2
         self._fastest = math.inf

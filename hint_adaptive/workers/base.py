@@ -6,7 +6,7 @@ from hint_adaptive.study.records import Ints, Job, Results
 
 
 class Runner(Protocol):
-    """One study's share of the workers. Every run handed over comes back once, from `collect` or `recall`."""
+    """One study's access to the workers. Every run handed over comes back once, from `collect` or `recall`."""
 
     width: int
     """How many runs can go at once; 0 when they run in the caller's thread, inside `collect`."""

@@ -15,11 +15,11 @@ from hint_adaptive.simulators.snapshot import SCRATCH
 from hint_adaptive.study.records import Results
 from hint_adaptive.system.supervisor import model_environment
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
-from hint_adaptive.workers.file_tracker import Footprint
+from hint_adaptive.workers.file_tracker import FileTracker
 from hint_adaptive.workers.inline import flush_output
-from hint_adaptive.workers.leaks import Wear
-from hint_adaptive.workers.progress_log import Spool
-from hint_adaptive.workers.worker_spec import Recipe
+from hint_adaptive.workers.leaks import LeakDetector
+from hint_adaptive.workers.progress_log import ProgressLog
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 
 class Answer(NamedTuple):
@@ -28,48 +28,48 @@ class Answer(NamedTuple):
     results: list[Results]
     files: frozenset[str]
     """Those that its runs changed."""
-    worn_out: bool = False
+    leaking: bool = False
 
 
 def serve(owner: "Connection[Any, Any]", scratch: str, log: int, _: int | None = None) -> None:
     with suppress(OSError):  # When memory runs out, the kernel should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    _serve(owner, Spool(log), scratch)
+    _serve(owner, ProgressLog(log), scratch)
     flush_output()
 
 
 def save_log(log: int, file: int | None = None) -> None:
     """In the supervisor, once its owner is gone."""
     if file:
-        Spool(log).bequeath(file)
+        ProgressLog(log).save(file)
 
 
-def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
-    recipe: Recipe = owner.recv()
+def _serve(owner: "Connection[Any, Any]", log: ProgressLog, scratch: str) -> None:
+    spec: WorkerSpec = owner.recv()
     try:
-        backend = _settle(recipe, scratch)
+        backend = _prepare(spec, scratch)
         # Other kinds give each instance its own files.
-        footprint = Footprint() if isinstance(backend, PythonBackend) else None
-        evaluator = Evaluator(backend, recipe.parameters)
+        tracker = FileTracker() if isinstance(backend, PythonBackend) else None
+        evaluator = Evaluator(backend, spec.parameters)
     except SimulatorError as error:
         owner.send(str(error))
         return
     made: list[Made] = []
-    wear = Wear()
+    leaks = LeakDetector()
 
     def report(outcome: Made) -> None:
         made.append(outcome)
-        spool.note(outcome)
+        log.note(outcome)
 
-    if recipe.timeout and "numba" in sys.modules:
-        _stop_clock_for_numba(spool)
+    if spec.timeout and "numba" in sys.modules:
+        _stop_clock_for_numba(log)
     owner.send(evaluator.vectorized)
     with closing(evaluator):
         while request := owner.recv():
             job, seconds, singly = request
             made.clear()
-            if footprint:
-                footprint.begin()
+            if tracker:
+                tracker.begin()
             start = time.perf_counter()
             try:
                 evaluator.run(job, report, seconds, singly)
@@ -78,25 +78,25 @@ def _serve(owner: "Connection[Any, Any]", spool: Spool, scratch: str) -> None:
                 continue
             flush_output()
             results = results_of(job, made, time.perf_counter() - start)
-            owner.send(Answer(results, footprint.changed() if footprint else frozenset(), wear.worn_out()))
+            owner.send(Answer(results, tracker.changed() if tracker else frozenset(), leaks.leaking()))
 
 
-def _settle(recipe: Recipe, scratch: str) -> Backend:
+def _prepare(spec: WorkerSpec, scratch: str) -> Backend:
     """Takes on the environment that the model is to see, and unpacks its backend."""
     environment = dict(os.environ)
-    if recipe.environment is not None:
+    if spec.environment is not None:
         # Ray tells an actor which GPUs are its own.
         devices = {name: x for name, x in environment.items() if name.endswith("_VISIBLE_DEVICES") and x}
-        environment = recipe.environment | devices
+        environment = spec.environment | devices
     os.environ.clear()
-    os.environ.update(model_environment(environment, recipe.threads) | {SCRATCH: scratch})
+    os.environ.update(model_environment(environment, spec.threads) | {SCRATCH: scratch})
     if "numpy.random" in sys.modules:  # Or every child would draw the same numbers.
         sys.modules["numpy.random"].seed()
-    if recipe.threads > 1:
+    if spec.threads > 1:
         from threadpoolctl import threadpool_limits
 
-        threadpool_limits(recipe.threads)
-    backend = recipe.backend()
+        threadpool_limits(spec.threads)
+    backend = spec.backend()
     tempfile.tempdir = None
     # What other kinds leave in temporary folders is litter; a Python model's may be the user's data.
     if not isinstance(backend, PythonBackend):
@@ -104,18 +104,18 @@ def _settle(recipe: Recipe, scratch: str) -> Backend:
     return backend
 
 
-def _stop_clock_for_numba(spool: Spool) -> None:
+def _stop_clock_for_numba(log: ProgressLog) -> None:
     """Compiling is start-up, though it happens inside the first run."""
     from numba.core import event
 
     class Clock(event.TimingListener):
         def on_start(self, happening: Any) -> None:
             super().on_start(happening)  # type: ignore[no-untyped-call]
-            spool.note(paused=True)
+            log.note(paused=True)
 
         def on_end(self, happening: Any) -> None:
             super().on_end(happening)  # type: ignore[no-untyped-call]
             if not self._depth:
-                spool.note()
+                log.note()
 
     event.register("numba:compiler_lock", Clock())  # type: ignore[no-untyped-call]

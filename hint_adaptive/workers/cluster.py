@@ -15,7 +15,7 @@ _spares: dict[str, list[Actor]] = {}
 _spares_lock = threading.Lock()
 
 
-class Site:
+class Cluster:
     """Knows what fits where, and hands out hosts."""
 
     def __init__(self, workers: int | None, address: str | None) -> None:
@@ -90,8 +90,8 @@ class Site:
                 return spares.pop()
         return Actor(self.reserved(needs))
 
-    def give_back(self, host: Host) -> None:
-        """Takes a sound host with nothing loaded."""
+    def release(self, host: Host) -> None:
+        """Takes a working host with nothing loaded."""
         if self._own_node and isinstance(host, Actor) and not host.reserved.gpus:
             with _spares_lock:
                 spares = _spares.setdefault(self._own_node, [])

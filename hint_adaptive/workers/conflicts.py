@@ -10,74 +10,74 @@ import math
 from dataclasses import dataclass, field
 
 from hint_adaptive.study.records import Job, Results
-from hint_adaptive.workers.study_queue import Share
+from hint_adaptive.workers.study_queue import StudyQueue
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Turn:
-    """One batch's time on a worker."""
+class Batch:
+    """A job on a worker, from its start until its results are known to be valid or not."""
 
-    share: Share
+    queue: StudyQueue
     job: Job
     start: int
     end: float = math.inf
     files: frozenset[str] = frozenset()
     made: list[Results] = field(default_factory=list)
-    spoiled: bool = False
+    invalid: bool = False
 
 
-class Turns:
+class FileConflicts:
     """The batches of a pool, whose lock guards it."""
 
     def __init__(self) -> None:
         self._clock = itertools.count()
-        self._running: list[Turn] = []
-        self._held: list[Turn] = []
+        self._running: list[Batch] = []
+        self._held: list[Batch] = []
 
-    def allow(self, share: Share) -> bool:
-        return not share.contested or not any(
-            turn.share is share or share.contested & turn.share.contested for turn in self._running
+    def allow(self, queue: StudyQueue) -> bool:
+        return not queue.contested or not any(
+            batch.queue is queue or queue.contested & batch.queue.contested for batch in self._running
         )
 
-    def take(self, share: Share) -> Turn:
-        self._running.append(Turn(share, share.take(), next(self._clock)))
+    def take(self, queue: StudyQueue) -> Batch:
+        self._running.append(Batch(queue, queue.take(), next(self._clock)))
         return self._running[-1]
 
-    def end(self, turn: Turn, made: list[Results], files: frozenset[str]) -> None:
-        """Delivers the turns that are now known to be sound or spoiled. One that changed no file is sound."""
-        self._running.remove(turn)
-        turn.end, turn.made, turn.files = next(self._clock), made, files
+    def end(self, batch: Batch, made: list[Results], files: frozenset[str]) -> None:
+        """Delivers the batches that are now known to be valid or invalid. One that changed no file is valid."""
+        self._running.remove(batch)
+        batch.end, batch.made, batch.files = next(self._clock), made, files
         if made:
-            turn.share.files = files
-            if not files & turn.share.contested:
-                turn.share.contested = frozenset()
+            batch.queue.files = files
+            if not files & batch.queue.contested:
+                batch.queue.contested = frozenset()
         for other in self._held:
-            if other.end > turn.start and (common := other.files & files):
-                _clash(turn, common)
-                _clash(other, common)
-        held, self._held = [*self._held, turn], []
+            if other.end > batch.start and (common := other.files & files):
+                _mark_conflict(batch, common)
+                _mark_conflict(other, common)
+        held, self._held = [*self._held, batch], []
         for each in held:
-            if each.files and self._exposed(each):
+            if each.files and self._may_conflict(each):
                 self._held.append(each)
             else:
-                each.share.deliver(each.job, each.made, each.spoiled)
+                each.queue.deliver(each.job, each.made, each.invalid)
 
-    def _exposed(self, turn: Turn) -> bool:
+    def _may_conflict(self, batch: Batch) -> bool:
         """Whether a batch that ran beside it may yet turn out to have changed the same files."""
         return any(
-            other.start < turn.end
-            and (other.share.recipe.pickles == turn.share.recipe.pickles or other.share.files & turn.files)
+            other.start < batch.end
+            and (other.queue.spec.pickles == batch.queue.spec.pickles or other.queue.files & batch.files)
             for other in self._running
         )
 
 
-def _clash(turn: Turn, files: frozenset[str]) -> None:
-    turn.spoiled = True
-    turn.share.contested |= files
-    if not turn.share.has_clashed:
-        turn.share.has_clashed = True
+def _mark_conflict(batch: Batch, files: frozenset[str]) -> None:
+    batch.invalid = True
+    batch.queue.contested |= files
+    if not batch.queue.warned:
+        batch.queue.warned = True
         _log.warning(
             "Two runs changed %s at once, so they are made again, and runs that change it take turns. To use "
             "every worker, give each run its own folder, as tempfile.TemporaryDirectory does.",

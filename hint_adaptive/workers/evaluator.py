@@ -113,7 +113,7 @@ class Evaluator:
                 return
 
     def _run_block(self, job: Job) -> Results | None:
-        """None if several runs raised together, so that nobody knows yet which are guilty."""
+        """None if several runs raised together, so that nobody knows yet which of them fail."""
 
         def arguments() -> tuple[dict[str, Any], Any]:
             return {name: column.copy() for name, column in job.inputs.items()}, job.seeds.copy()

@@ -22,7 +22,7 @@ _WORD = re.compile(r"[^\s<>|&;,='\"()]+")
 _SCRIPT_BYTES = 2**16
 
 
-class Footprint:
+class FileTracker:
     """It listens to the interpreter's audit events for the rest of the process's life."""
 
     def __init__(self) -> None:

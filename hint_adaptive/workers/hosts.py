@@ -13,11 +13,11 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import FailureKind, Job, Results
 from hint_adaptive.workers.cores import MAX_WORKERS
 from hint_adaptive.workers.outputs import Fault
-from hint_adaptive.workers.progress_log import Progress, salvage
+from hint_adaptive.workers.progress_log import Progress, recover
 from hint_adaptive.workers.sandbox import Sandbox
 from hint_adaptive.workers.startup import running_ray
 
-_SALVAGE_SECONDS = 8.0
+_RECOVERY_SECONDS = 8.0
 
 
 class Resources(NamedTuple):
@@ -29,8 +29,8 @@ class Resources(NamedTuple):
 
     def fits(self, each: "Resources") -> int:
         """How many times."""
-        shares = [have / need for have, need in zip(self, each, strict=True) if need]
-        return math.floor(min([*shares, MAX_WORKERS]) + 1e-9)
+        ratios = [have / need for have, need in zip(self, each, strict=True) if need]
+        return math.floor(min([*ratios, MAX_WORKERS]) + 1e-9)
 
 
 class LostError(Exception):
@@ -41,7 +41,7 @@ class LostError(Exception):
         self.fault = Fault(kind, message)
 
 
-class StarvedError(SimulatorError):
+class WorkerStartError(SimulatorError):
     """Ray did not start an actor."""
 
 
@@ -59,7 +59,7 @@ class Host:
         self.call("ready")
         return True
 
-    def salvage(self, job: Job, vectorized: bool, fault: Fault) -> list[Results]:
+    def recover(self, job: Job, vectorized: bool, fault: Fault) -> list[Results]:
         """The results of a job during which the host was lost."""
         return Progress([], job, 0).blaming(len(job), fault)
 
@@ -84,12 +84,12 @@ class Worker:
     def __init__(self) -> None:
         context = running_ray().get_runtime_context()
         self._node = context.get_node_id()
-        self._spool = Path(context.get_temp_dir(), context.get_session_name(), f"{uuid.uuid4()}.spool")
-        self._sandbox = Sandbox(self._spool)
+        self._log = Path(context.get_temp_dir(), context.get_session_name(), f"{uuid.uuid4()}.progress")
+        self._sandbox = Sandbox(self._log)
 
     def ready(self) -> tuple[str, str]:
         self._sandbox.ready()
-        return self._node, str(self._spool)
+        return self._node, str(self._log)
 
     def call(self, request: bytes) -> bytes:
         method, arguments = pickle.loads(request)
@@ -124,7 +124,7 @@ class Actor(Host):
             if not wanted():
                 return False
             if time.monotonic() > deadline:
-                raise StarvedError(
+                raise WorkerStartError(
                     f"Ray started no worker with {self.reserved} in {self.START_SECONDS:g} s; "
                     "other work holds them, or the nodes that had them are gone"
                 )
@@ -142,19 +142,19 @@ class Actor(Host):
             raise answer
         return answer
 
-    def salvage(self, job: Job, vectorized: bool, fault: Fault) -> list[Results]:
-        """If the node still stands, its spool says which runs were made and which was under way."""
+    def recover(self, job: Job, vectorized: bool, fault: Fault) -> list[Results]:
+        """If the node still stands, its progress log says which runs were made and which was under way."""
         if not self._killed:
             self.kill()
             with suppress(Exception):
                 ray = running_ray()
                 node, path = ray.get(self._started)
                 there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-                task = ray.remote(salvage).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
-                progress: Progress | None = ray.get(task.remote(path, job), timeout=_SALVAGE_SECONDS)
+                task = ray.remote(recover).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
+                progress: Progress | None = ray.get(task.remote(path, job), timeout=_RECOVERY_SECONDS)
                 return progress.blaming(len(job) if vectorized else 1, fault) if progress else []
         running_ray()  # If Ray itself has died, no run is to blame.
-        return super().salvage(job, vectorized, fault)
+        return super().recover(job, vectorized, fault)
 
     def kill(self) -> None:
         self._killed = True

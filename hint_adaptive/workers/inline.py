@@ -37,7 +37,7 @@ class InlineRunner:
             start = perf_counter()
             try:
                 with self._inside():
-                    self._evaluator.run(job, made.append, self._backlog.patience)
+                    self._evaluator.run(job, made.append, self._backlog.time_limit)
             finally:
                 # After Ctrl-C, the runs already made wait here for the next call.
                 self._finished = results_of(job, made, perf_counter() - start)

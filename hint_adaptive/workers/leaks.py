@@ -7,14 +7,14 @@ import psutil
 _LEAST_GROWTH = 256 * 2**20
 
 
-class Wear:
+class LeakDetector:
     """Measures from the end of the first batch, when whatever the model loads late is loaded."""
 
     def __init__(self) -> None:
         self._process = psutil.Process()
         self._limits: tuple[float, float] | None = None
 
-    def worn_out(self) -> bool:
+    def leaking(self) -> bool:
         """Whether memory has doubled and grown by 256 MB, or half the spare file descriptors are gone."""
         try:
             memory, files = self._process.memory_info().rss, self._process.num_fds()

@@ -9,21 +9,21 @@ from typing import Self
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend
 from hint_adaptive.study.spec import Study
-from hint_adaptive.workers.cluster import Site
-from hint_adaptive.workers.conflicts import Turn, Turns
+from hint_adaptive.workers.cluster import Cluster
+from hint_adaptive.workers.conflicts import Batch, FileConflicts
 from hint_adaptive.workers.cores import MAX_WORKERS
 from hint_adaptive.workers.hosts import Host, LostError, Resources
-from hint_adaptive.workers.slot import Seat
-from hint_adaptive.workers.study_queue import Share
-from hint_adaptive.workers.worker_spec import Recipe
+from hint_adaptive.workers.slot import WorkerSlot
+from hint_adaptive.workers.study_queue import StudyQueue
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""
 _PROBE_SECONDS = 600.0
 _WATCH_SECONDS = 0.5
-_TURN_SECONDS = 0.5
-_TURN_BUILDS = 5
-"""A turn lasts this many times as long as building the simulator did, so that taking turns stays cheap."""
+_QUANTUM_SECONDS = 0.5
+_QUANTUM_BUILDS = 5
+"""A study keeps a worker this many times as long as building the simulator did, so that taking turns stays cheap."""
 _CLOSED = "the workers have been shut down"
 
 
@@ -35,12 +35,12 @@ class Pool:
     """
 
     def __init__(self, workers: int | None = None, address: str | None = None) -> None:
-        self._site = Site(workers, address)
+        self._cluster = Cluster(workers, address)
         self._lock = threading.RLock()
         self._work = threading.Condition(self._lock)
-        self._shares: list[Share] = []
-        self._seats: list[Seat] = []
-        self._turns = Turns()
+        self._queues: list[StudyQueue] = []
+        self._slots: list[WorkerSlot] = []
+        self._conflicts = FileConflicts()
         self._probes: set[Host] = set()
         self._closed = False
         self._ended = threading.Event()
@@ -51,25 +51,25 @@ class Pool:
     @property
     def fault(self) -> str | None:
         """Why it can run nothing more, once Ray has died. It never waits."""
-        return self._site.fault
+        return self._cluster.fault
 
     @property
     def width(self) -> int:
         """How many workers it can run at once."""
-        return self._site.width
+        return self._cluster.width
 
     def probe(self, backend: Backend, parameters: Sequence[str] = ()) -> None:
         """Builds the simulator in an extra worker. Raises `SimulatorError` with the cause if that fails."""
-        recipe = self._recipe(backend, parameters, None)
+        spec = self._spec(backend, parameters, None)
         # It reserves no CPU, so that it never waits for a long run to end.
-        host = self._site.host(Resources(0, backend.gpus))
+        host = self._cluster.host(Resources(0, backend.gpus))
         self._probes.add(host)
         limit = threading.Timer(_PROBE_SECONDS, host.kill)
         limit.daemon = True
         limit.start()
         try:
             host.wait_until_ready(lambda: not self._closed)
-            host.call("load", recipe)
+            host.call("load", spec)
             host.call("unload")
         except BaseException as error:
             host.close()
@@ -80,17 +80,17 @@ class Pool:
         finally:
             limit.cancel()
             self._probes.discard(host)
-        self._site.give_back(host)
+        self._cluster.release(host)
 
-    def runner(self, backend: Backend, study: Study) -> Share:
+    def runner(self, backend: Backend, study: Study) -> StudyQueue:
         """A study's `Runner`. It takes workers only when it has runs; `collect` raises a failure to build."""
-        recipe = self._recipe(backend, list(study.parameters), study.timeout)
+        spec = self._spec(backend, list(study.parameters), study.timeout)
         needs, most = Resources(backend.cpus, backend.gpus), backend.concurrency or MAX_WORKERS
-        width = min(most, self._site.room(needs)) if self._site.uses_ray else 0
-        share = Share(recipe, needs, most, width, self._lock, self._changed)
+        width = min(most, self._cluster.room(needs)) if self._cluster.uses_ray else 0
+        queue = StudyQueue(spec, needs, most, width, self._lock, self._changed)
         with self._lock:
-            self._shares.append(share)
-        return share
+            self._queues.append(queue)
+        return queue
 
     def close(self) -> None:
         """Abandons whatever is running. Ray itself stays up until the process exits."""
@@ -98,12 +98,12 @@ class Pool:
         self._ended.set()
         with self._lock:
             self._closed = True
-            for share in list(self._shares):
-                share.fail(SimulatorError(_CLOSED))
-                share.closed = True
-                self._changed(share)
+            for queue in list(self._queues):
+                queue.fail(SimulatorError(_CLOSED))
+                queue.closed = True
+                self._changed(queue)
             self._work.notify_all()
-            threads = [seat.thread for seat in self._seats]
+            threads = [slot.thread for slot in self._slots]
         for host in list(self._probes):
             host.kill()
         for thread in () if self.fault else (*threads, self._watchdog):  # A dead Ray may never answer them.
@@ -117,85 +117,85 @@ class Pool:
 
     def _watch(self) -> None:
         """Follows the nodes that come and go, and tells the studies if Ray dies."""
-        while self._site.uses_ray and not self._ended.wait(_WATCH_SECONDS):
-            looked, fault = self._site.refresh(), self.fault
+        while self._cluster.uses_ray and not self._ended.wait(_WATCH_SECONDS):
+            looked, fault = self._cluster.refresh(), self.fault
             with self._lock:
                 if fault:
-                    for share in self._shares:
-                        share.fail(SimulatorError(fault))
+                    for queue in self._queues:
+                        queue.fail(SimulatorError(fault))
                 elif looked:
-                    self._add_seats()
+                    self._add_slots()
 
-    def _recipe(self, backend: Backend, parameters: Sequence[str], timeout: float | None) -> Recipe:
+    def _spec(self, backend: Backend, parameters: Sequence[str], timeout: float | None) -> WorkerSpec:
         if self._closed:
             raise SimulatorError(_CLOSED)
-        self._site.check(Resources(backend.cpus, backend.gpus))
-        return Recipe.of(backend, parameters, timeout, self._site.local)
+        self._cluster.check(Resources(backend.cpus, backend.gpus))
+        return WorkerSpec.of(backend, parameters, timeout, self._cluster.local)
 
-    def _changed(self, share: Share) -> None:
-        if share.closed and share in self._shares:
-            self._shares.remove(share)
-            for seat in self._seats:
-                if seat.share is share:
-                    seat.interrupt()
-        if not share.instances:
-            # Time spent idle earns no claim on the future.
-            share.used = max(share.used, min((s.used for s in self._shares if s.instances), default=0))
-        self._add_seats()
+    def _changed(self, queue: StudyQueue) -> None:
+        if queue.closed and queue in self._queues:
+            self._queues.remove(queue)
+            for slot in self._slots:
+                if slot.queue is queue:
+                    slot.interrupt()
+        if not queue.instances:
+            # A study that was idle gets no extra time to make up for it.
+            queue.used = max(queue.used, min((s.used for s in self._queues if s.instances), default=0))
+        self._add_slots()
         self._work.notify_all()
 
-    def _add_seats(self) -> None:
-        wanted = sum(self._limit(share) if share.hungry else share.instances for share in self._shares)
-        self._seats = [seat for seat in self._seats if not seat.retired or seat.thread.is_alive()]
-        for _ in range(min(wanted, self._site.width) - sum(not seat.retired for seat in self._seats)):
-            self._seats.append(Seat(self._site, self._lock, self._turns, self._assign))
-            self._seats[-1].thread.start()
+    def _add_slots(self) -> None:
+        wanted = sum(self._limit(queue) if queue.has_work else queue.instances for queue in self._queues)
+        self._slots = [slot for slot in self._slots if not slot.retired or slot.thread.is_alive()]
+        for _ in range(min(wanted, self._cluster.width) - sum(not slot.retired for slot in self._slots)):
+            self._slots.append(WorkerSlot(self._cluster, self._lock, self._conflicts, self._assign))
+            self._slots[-1].thread.start()
 
-    def _limit(self, share: Share) -> int:
-        return max(1, min(share.most, self._site.room(share.needs)))
+    def _limit(self, queue: StudyQueue) -> int:
+        return max(1, min(queue.most, self._cluster.room(queue.needs)))
 
-    def _assign(self, seat: Seat) -> tuple[Share | None, Turn | None]:
+    def _assign(self, slot: WorkerSlot) -> tuple[StudyQueue | None, Batch | None]:
         with self._lock:
             while True:
-                share = self._choose(seat)
-                if share and not seat.share:
-                    seat.share = share
-                    share.instances += 1
-                if share is not seat.share or (share and not seat.loaded):
-                    return share, None
-                if share and share.backlog and self._turns.allow(share):
-                    return share, self._turns.take(share)
-                if not share and (self._closed or time.monotonic() > seat.last_ran + IDLE_SECONDS):
-                    seat.retired = True
+                queue = self._choose(slot)
+                if queue and not slot.queue:
+                    slot.queue = queue
+                    queue.instances += 1
+                if queue is not slot.queue or (queue and not slot.loaded):
+                    return queue, None
+                if queue and queue.backlog and self._conflicts.allow(queue):
+                    return queue, self._conflicts.take(queue)
+                if not queue and (self._closed or time.monotonic() > slot.last_ran + IDLE_SECONDS):
+                    slot.retired = True
                     return None, None
                 self._work.wait(0.25)
 
-    def _choose(self, seat: Seat) -> Share | None:
-        """The share with the fewest other seats, then the least time; the seat's own if nobody asks."""
-        now, mine = time.monotonic(), seat.share
+    def _choose(self, slot: WorkerSlot) -> StudyQueue | None:
+        """The queue with the fewest other slots, then the least time used; the slot's own if none has work."""
+        now, mine = time.monotonic(), slot.queue
 
-        def others(share: Share) -> int:
-            return share.instances - (share is mine)
+        def others(queue: StudyQueue) -> int:
+            return queue.instances - (queue is mine)
 
-        def has_room(share: Share) -> bool:
-            if others(share) >= self._limit(share):
+        def has_room(queue: StudyQueue) -> bool:
+            if others(queue) >= self._limit(queue):
                 return False
             # Studies of one simulator share its limit on instances.
-            alike = (other for other in self._shares if other.recipe.pickles == share.recipe.pickles)
-            return share.most == MAX_WORKERS or sum(map(others, alike)) < share.most
+            alike = (other for other in self._queues if other.spec.pickles == queue.spec.pickles)
+            return queue.most == MAX_WORKERS or sum(map(others, alike)) < queue.most
 
         keep = mine if mine and mine.open and has_room(mine) else None
-        asking = [share for share in self._shares if share.hungry and has_room(share)]
+        asking = [queue for queue in self._queues if queue.has_work and has_room(queue)]
         if not asking:
-            return keep if now < seat.last_ran + IDLE_SECONDS else None
-        best = min(asking, key=lambda share: (others(share), share.used))
-        turn = max(_TURN_SECONDS, _TURN_BUILDS * seat.build_seconds)
-        in_turn = seat.loaded and now < seat.loaded_at + turn
+            return keep if now < slot.last_ran + IDLE_SECONDS else None
+        best = min(asking, key=lambda queue: (others(queue), queue.used))
+        quantum = max(_QUANTUM_SECONDS, _QUANTUM_BUILDS * slot.build_seconds)
+        in_quantum = slot.loaded and now < slot.loaded_at + quantum
         # Just after a queue has emptied, its next round is probably being planned.
-        planning = now < seat.last_ran + seat.build_seconds
-        if keep and in_turn and others(best) >= others(keep) and (keep.hungry or planning):
+        planning = now < slot.last_ran + slot.build_seconds
+        if keep and in_quantum and others(best) >= others(keep) and (keep.has_work or planning):
             return keep
-        taken = [other.share.needs for other in self._seats if other.share and other is not seat]
-        free = Resources(*(have - sum(x[k] for x in taken) for k, have in enumerate(self._site.total)))
-        # A seat that cannot fit the best stays empty, or a large simulator would never get its turn.
+        taken = [other.queue.needs for other in self._slots if other.queue and other is not slot]
+        free = Resources(*(have - sum(x[k] for x in taken) for k, have in enumerate(self._cluster.total)))
+        # A slot that cannot fit the best stays empty, or a large simulator would never get its turn.
         return best if not taken or free.fits(best.needs) > 0 else None

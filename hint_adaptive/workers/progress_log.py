@@ -17,7 +17,7 @@ from hint_adaptive.study.records import Job, Results
 from hint_adaptive.workers.evaluator import Made, results_of
 from hint_adaptive.workers.outputs import Fault, gather
 
-_SALVAGE_SECONDS = 5
+_RECOVERY_SECONDS = 5
 _WHOLE = b"whole"
 
 
@@ -30,23 +30,23 @@ class Progress(NamedTuple):
 
     def blaming(self, runs: int, fault: Fault) -> list[Results]:
         """The results, and a failure for each of the first `runs` of the rest."""
-        if not len(guilty := self.rest.runs[:runs]):
+        if not len(failed := self.rest.runs[:runs]):
             return self.results
-        return [*self.results, gather(guilty, [fault] * len(guilty), max(self.seconds, 0))]
+        return [*self.results, gather(failed, [fault] * len(failed), max(self.seconds, 0))]
 
 
-def spool_file() -> IO[bytes]:
+def log_file() -> IO[bytes]:
     """In memory where the system allows, so that a full disk costs no run."""
     file: IO[bytes]
     if hasattr(os, "memfd_create"):
-        file = io.FileIO(os.memfd_create("hint-spool"), "r+")
+        file = io.FileIO(os.memfd_create("hint-progress"), "r+")
     else:
         file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
     return file
 
 
-class Spool:
+class ProgressLog:
     """Wraps a descriptor that is open for appending."""
 
     def __init__(self, descriptor: int) -> None:
@@ -63,8 +63,8 @@ class Spool:
         """Restarts the clock, or stops it."""
         os.write(self.descriptor, pickle.dumps((math.inf if paused else time.monotonic(), outcome)))
 
-    def bequeath(self, descriptor: int) -> None:
-        """Copies it to a file for `salvage`."""
+    def save(self, descriptor: int) -> None:
+        """Copies it to a file for `recover`."""
         with suppress(OSError), os.fdopen(descriptor, "wb", closefd=False) as file:
             file.writelines([self._contents(), _WHOLE])
 
@@ -89,10 +89,10 @@ def _progress(contents: bytes, job: Job) -> Progress | None:
     return Progress(results, job[sum(len(part.runs) for part in results) :], now - latest)
 
 
-def salvage(path: str, job: Job) -> Progress | None:
-    """Reads the copy that a warden leaves when its owner dies. Raises `OSError` if there is no whole one."""
+def recover(path: str, job: Job) -> Progress | None:
+    """Reads the copy that a supervisor saves when its owner dies. Raises `OSError` if there is no whole one."""
     with Path(path).open("rb") as file:
-        deadline = time.monotonic() + _SALVAGE_SECONDS
+        deadline = time.monotonic() + _RECOVERY_SECONDS
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""One simulator instance in a child process, where a crash or a hang costs only the guilty run."""
+"""One simulator instance in a child process, where a crash or a hang costs only the run that caused it."""
 
 import fcntl
 import os
@@ -14,8 +14,8 @@ from hint_adaptive.system.output_tail import OutputTail
 from hint_adaptive.system.supervisor import CLOSE_SECONDS, Supervisor, model_environment, signal_name
 from hint_adaptive.workers.child import Answer, save_log, serve
 from hint_adaptive.workers.outputs import Fault
-from hint_adaptive.workers.progress_log import Progress, Spool, spool_file
-from hint_adaptive.workers.worker_spec import Recipe
+from hint_adaptive.workers.progress_log import Progress, ProgressLog, log_file
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 _LAST_WORDS = 600
 
@@ -23,20 +23,20 @@ _LAST_WORDS = 600
 class Sandbox:
     """What a Ray actor is, and what `workers=0` uses to enforce a timeout."""
 
-    def __init__(self, spool: Path | None = None) -> None:
-        """With a path for the spool, `salvage` can read it after our death, and the model's prints are kept
+    def __init__(self, log_path: Path | None = None) -> None:
+        """With a path for the progress log, `recover` can read it after our death, and the model's prints are kept
         only to explain a crash. Without one, they go to standard error."""
-        self._file, self._output = spool_file(), OutputTail()
-        self._spool = Spool(self._file.fileno())
-        self._worn_out = False
+        self._file, self._output = log_file(), OutputTail()
+        self._log = ProgressLog(self._file.fileno())
+        self._leaking = False
         self._changed: frozenset[str] = frozenset()
         self._child: Connection[Any, Any] | None = None
-        descriptors, output = [self._spool.descriptor], 2
+        descriptors, output = [self._log.descriptor], 2
         with ExitStack() as handed_over:
-            if spool:
+            if log_path:
                 output = handed_over.enter_context(self._output.inlet())
                 with suppress(OSError):  # Without it, only our own death costs more.
-                    saved = handed_over.enter_context(spool.open("xb"))
+                    saved = handed_over.enter_context(log_path.open("xb"))
                     fcntl.flock(saved, fcntl.LOCK_SH)
                     descriptors.append(saved.fileno())
             self._supervisor = Supervisor(
@@ -54,14 +54,14 @@ class Sandbox:
         except ConnectionError:
             raise ConnectionError(f"its supervisor did not start. {self._last_words()}") from None
 
-    def load(self, recipe: Recipe) -> bool:
+    def load(self, spec: WorkerSpec) -> bool:
         """Builds the simulator in a new child, and returns whether it is vectorized."""
         self.ready()
         self.unload()
-        self._recipe, self._worn_out = recipe, False
+        self._spec, self._leaking = spec, False
         self._child = self._supervisor.start()
         try:
-            self._child.send(recipe)
+            self._child.send(spec)
             answer = self._child.recv()
         except (EOFError, OSError):
             raise SimulatorError(f"the simulator cannot be built: {self._death().message}") from None
@@ -71,23 +71,23 @@ class Sandbox:
         self._vectorized = bool(answer)
         return self._vectorized
 
-    def run(self, job: Job, patience: float, singly: bool = False) -> Answer:
-        """Makes the first runs of a job, for about `patience` seconds. Those not in the results have not run."""
-        if self._child is None or self._worn_out or self._child.poll():
-            self.load(self._recipe)
+    def run(self, job: Job, time_limit: float, singly: bool = False) -> Answer:
+        """Makes the first runs of a job, for about `time_limit` seconds. Those not in the results have not run."""
+        if self._child is None or self._leaking or self._child.poll():
+            self.load(self._spec)
         assert self._child
-        # The spool only helps to place a fault, so a full disk is no reason to fail the runs.
+        # The log only helps to place a fault, so a full disk is no reason to fail the runs.
         with suppress(OSError):
-            self._spool.begin(job)
+            self._log.begin(job)
         self._output.clear()
-        timeout = self._recipe.timeout or 0
+        timeout = self._spec.timeout or 0
         try:
-            self._child.send((job, max(1, timeout) if singly else patience, singly))
+            self._child.send((job, max(1, timeout) if singly else time_limit, singly))
             if not timeout or self._answers(self._child, job, timeout):
                 answer: Answer | str = self._child.recv()
                 if isinstance(answer, str):
                     raise SimulatorError(answer)
-                self._changed, self._worn_out = answer.files, answer.worn_out
+                self._changed, self._leaking = answer.files, answer.leaking
                 return answer
             self._end_child()
             fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
@@ -98,7 +98,7 @@ class Sandbox:
         if fault.kind == "timeout" and progress.seconds < timeout:
             return Answer(progress.results, self._changed)  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
-            rest = self.run(progress.rest, patience, singly=True)
+            rest = self.run(progress.rest, time_limit, singly=True)
             return Answer(progress.results + rest.results, rest.files)
         return Answer(progress.blaming(1, fault), self._changed)
 
@@ -109,7 +109,7 @@ class Sandbox:
                 self._child.send(None)
                 self._child.poll(CLOSE_SECONDS)
             self._end_child()
-        self._spool.clear()
+        self._log.clear()
 
     def kill(self) -> None:
         """Ends everything at once. Any thread may call it; a call under way then raises `OSError`."""
@@ -120,7 +120,7 @@ class Sandbox:
         self._file.close()
 
     def _progress(self, job: Job) -> Progress:
-        return self._spool.progress(job) or Progress([], job, self._recipe.timeout or 0)
+        return self._log.progress(job) or Progress([], job, self._spec.timeout or 0)
 
     def _answers(self, child: "Connection[Any, Any]", job: Job, timeout: float) -> bool:
         """Waits for the child for as long as none of its runs is overdue."""

@@ -214,7 +214,7 @@ def _start() -> None:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    # Without SPT_NOENV, a process that sets its title overwrites the janitor's mark.
+    # Without SPT_NOENV, a process that sets its title overwrites the mark that `ray_cleanup` looks for.
     marks = {ray_cleanup.MARK: folder, "SPT_NOENV": "1", "OPENBLAS_NUM_THREADS": "1"}
     # Ray would let each of its logs grow to 3 GB.
     logs = {"RAY_ROTATION_MAX_BYTES": str(_LOG_BYTES), "RAY_ROTATION_BACKUP_COUNT": "1"}

@@ -1,4 +1,4 @@
-"""One study's share of a pool."""
+"""One study's queue in a pool."""
 
 import math
 import threading
@@ -9,27 +9,27 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.hosts import Resources
-from hint_adaptive.workers.worker_spec import Recipe
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 
-class Share:
+class StudyQueue:
     """The `Runner` that a pool hands out. The pool's lock guards all of it."""
 
     def __init__(
         self,
-        recipe: Recipe,
+        spec: WorkerSpec,
         needs: Resources,
         most: int,
         width: int,
         lock: "threading.RLock",
-        changed: Callable[["Share"], None],
+        changed: Callable[["StudyQueue"], None],
     ) -> None:
-        self.recipe = recipe
+        self.spec = spec
         self.needs = needs
         self.most = most
         """The most instances that the backend allows."""
         self.width = width
-        self.backlog = Backlog(recipe.timeout, width)
+        self.backlog = Backlog(spec.timeout, width)
         self.instances = 0
         self.running = 0
         """Batches under way."""
@@ -39,55 +39,57 @@ class Share:
         self.files: frozenset[str] = frozenset()
         """What its latest batch changed."""
         self.contested: frozenset[str] = frozenset()
-        """Files over which it has clashed. Its batches go one at a time for as long as they change these."""
-        self.has_clashed = False
+        """Files that two of its batches changed at once. Batches that change these go one at a time."""
+        self.warned = False
         self.closed = False
         self._warming = False
         self._error: SimulatorError | None = None
         self._finished: list[Results] = []
-        self._news = threading.Condition(lock)
+        self._condition = threading.Condition(lock)
         self._changed = changed
 
     def submit(self, job: Job, *, urgent: bool = False) -> None:
-        with self._news:
+        with self._condition:
             self.backlog.put(job, first=urgent)
             self._changed(self)
 
     def collect(self, timeout: float) -> list[Results]:
-        with self._news:
-            self._news.wait_for(lambda: self._finished or self._error, min(timeout, threading.TIMEOUT_MAX))
+        with self._condition:
+            self._condition.wait_for(
+                lambda: self._finished or self._error, min(timeout, threading.TIMEOUT_MAX)
+            )
             if self._error and not self._finished:
                 raise self._error
             finished, self._finished = self._finished, []
             return finished
 
     def recall(self) -> Ints:
-        with self._news:
+        with self._condition:
             return self.backlog.clear()
 
     def close(self) -> None:
-        with self._news:
+        with self._condition:
             self.closed = True
             self._changed(self)
-            self._news.wait_for(lambda: not self.instances, timeout=15)
+            self._condition.wait_for(lambda: not self.instances, timeout=15)
 
     def wait_until_built(self) -> None:
         """Starts its workers, and raises `SimulatorError` if the simulator cannot be built."""
-        with self._news:
+        with self._condition:
             self._warming = True
             self._changed(self)
-            self._news.wait_for(lambda: not self._warming or self._error)
+            self._condition.wait_for(lambda: not self._warming or self._error)
             if self._error:
                 raise self._error
 
-    # The rest is for the pool and its seats.
+    # The rest is for the pool and its slots.
 
     @property
     def open(self) -> bool:
         return not self.closed and not self._error
 
     @property
-    def hungry(self) -> bool:
+    def has_work(self) -> bool:
         return self.open and (self._warming or bool(self.backlog))
 
     def take(self) -> Job:
@@ -100,37 +102,37 @@ class Share:
 
     def served(self, job: Job, made: list[Results], since: float) -> None:
         """Queues again the runs of a job that its worker did not come to."""
-        with self._news:
+        with self._condition:
             self.running -= 1
             self.last_served = time.monotonic()
             self.used += self.last_served - since
             if not self.closed and len(rest := job[sum(len(results.runs) for results in made) :]):
                 self.submit(rest, urgent=True)
 
-    def deliver(self, job: Job, made: list[Results], spoiled: bool) -> None:
+    def deliver(self, job: Job, made: list[Results], invalid: bool) -> None:
         """Takes the results of a job's first runs, or queues those runs again."""
-        with self._news:
+        with self._condition:
             if self.closed:
                 return  # Runs that closing cut short are no failures.
-            if spoiled:
+            if invalid:
                 self.submit(job[: sum(len(results.runs) for results in made)], urgent=True)
             else:
                 self._finished += made
-                self._news.notify_all()
+                self._condition.notify_all()
 
     def built(self) -> None:
-        with self._news:
+        with self._condition:
             self._warming = False
-            self._news.notify_all()
+            self._condition.notify_all()
 
     def fail(self, error: SimulatorError) -> None:
-        with self._news:
+        with self._condition:
             self._error = self._error or error
-            self._news.notify_all()
+            self._condition.notify_all()
 
     def left(self) -> None:
-        """A seat has closed its instance."""
-        with self._news:
+        """A slot has closed its instance."""
+        with self._condition:
             self.instances -= 1
             self._changed(self)
-            self._news.notify_all()
+            self._condition.notify_all()

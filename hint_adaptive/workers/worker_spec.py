@@ -23,7 +23,7 @@ _registry = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Recipe:
+class WorkerSpec:
     pickles: tuple[bytes, ...]
     """The backend with the user's modules copied in; then, as a fallback, with only their names."""
     parameters: tuple[str, ...]
@@ -35,7 +35,9 @@ class Recipe:
     """The caller's, for workers on the caller's machine."""
 
     @classmethod
-    def of(cls, backend: Backend, parameters: Sequence[str], timeout: float | None, local: bool) -> "Recipe":
+    def of(
+        cls, backend: Backend, parameters: Sequence[str], timeout: float | None, local: bool
+    ) -> "WorkerSpec":
         return cls(
             pickles=_pickles(backend),
             parameters=tuple(parameters),

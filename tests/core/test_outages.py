@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive.checks import inspector
+from hint_adaptive.checks import model_checker
 from tests.core.tools import confirmed, explore
 
 
@@ -27,7 +27,7 @@ def licensed(is_away, model=plain):
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(inspector, "_PAUSE_SECONDS", (0.001, 0.001))
+    monkeypatch.setattr(model_checker, "_PAUSE_SECONDS", (0.001, 0.001))
 
 
 @pytest.mark.parametrize("away", [range(100, 101), range(100, 110), range(100, 400), range(299, 320)])
@@ -54,7 +54,7 @@ def test_a_failing_region_is_charged_and_an_outage_beside_it_is_not():
 
 
 def test_a_long_outage_stops_the_study_and_a_resume_makes_its_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(inspector, "PATIENCE_SECONDS", (0.05, 0.05))
+    monkeypatch.setattr(model_checker, "PATIENCE_SECONDS", (0.05, 0.05))
     store = tmp_path / "s.hint"
     with pytest.raises(ha.SimulatorError, match=r"worked before: .*no licence"):
         explore(licensed(lambda call: call >= 100), "abc", 300, store=store)

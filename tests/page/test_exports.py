@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import hint_adaptive as ha
 from hint_adaptive.cli import main
 from hint_adaptive.report import exports
-from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.records import Failure, Results, Round
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system import files
@@ -87,18 +87,18 @@ def test_a_long_study_comes_in_pieces_with_its_raw_outputs_and_no_column_lost(mo
 
 
 def test_a_retried_run_has_a_row_for_each_try(report):
-    planned, ledger = report.evidence, Ledger(report.study)
-    ledger.take(Round(planned.cores, planned.rows, planned.quads))
+    planned, builder = report.evidence, EvidenceBuilder(report.study)
+    builder.take(Round(planned.cores, planned.rows, planned.quads))
     crashes = [Failure(0, "crash", "once"), Failure(1, "crash", "twice")]
-    ledger.take(Results(np.array([0, 1]), {}, 0, crashes))
-    ledger.take(Results(np.array([0, 1]), {"y": np.array([5, np.nan])}, 0, crashes[1:]))
-    frame = ha.Report(ledger.evidence()).evaluations_frame()
+    builder.take(Results(np.array([0, 1]), {}, 0, crashes))
+    builder.take(Results(np.array([0, 1]), {"y": np.array([5, np.nan])}, 0, crashes[1:]))
+    frame = ha.Report(builder.evidence()).evaluations_frame()
     assert list(frame.failure) == ["crash: once", "", "crash: twice", "crash: twice"]
     np.testing.assert_array_equal(frame.y, [np.nan, 5, np.nan, np.nan])
 
 
 def test_a_study_with_no_evaluation_still_gives_every_view(tmp_path):
-    empty = ha.Report(Ledger(Study(parameters={"a": (0, 1), "b": (0, 1)})).evidence())
+    empty = ha.Report(EvidenceBuilder(Study(parameters={"a": (0, 1), "b": (0, 1)})).evidence())
     assert rows(empty.evaluations_csv()) == [["a", "b", "failure", "seed", "role", "run"]]
     assert list(empty.rankings_frame().verdict) == ["not_seen"]
     empty.save_html(tmp_path / "empty.html")

@@ -85,7 +85,7 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
 
         shutil.rmtree(tmp_path / "models")
         studies = server.state / "studies"
-        for name, file in {"bad store": "study.hint", "bad card": "study.json"}.items():
+        for name, file in {"bad store": "study.hint", "bad record": "study.json"}.items():
             path = shutil.copytree(studies / "finished", studies / name) / file
             path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
         (server.state / "simulators/bad.json").write_text("{")
@@ -98,7 +98,7 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
         assert resumed.evaluations >= shown
         eventually(lambda: client.status("running").evaluations > resumed.evaluations)
         assert client.status("running").failures == 0
-        for name, file in {"bad store": "study.hint", "bad card": "study.json"}.items():
+        for name, file in {"bad store": "study.hint", "bad record": "study.json"}.items():
             assert client.status(name).state == "failed"
             assert file in client.status(name).message
             with pytest.raises(ConflictError, match="cannot be opened"):

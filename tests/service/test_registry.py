@@ -4,7 +4,7 @@ import threading
 import httpx
 import pytest
 
-from hint_adaptive.checks import inspector
+from hint_adaptive.checks import model_checker
 from hint_adaptive.service import registry
 from hint_adaptive.service.access import READERS_AT_ONCE
 from hint_adaptive.service.app import create_app
@@ -78,7 +78,7 @@ def test_readers_take_turns_at_a_costly_route_while_the_operator_goes_ahead(tmp_
 
 
 def test_a_long_outage_pauses_a_study_with_its_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr(inspector, "PATIENCE_SECONDS", (0.05, 0.05))
+    monkeypatch.setattr(model_checker, "PATIENCE_SECONDS", (0.05, 0.05))
     (licence := tmp_path / "licence").touch()
     (tmp_path / "model.py").write_text(f"def f(a, b):\n    open({str(licence)!r}).close()\n    return a * b")
     folder = StateFolder(tmp_path / "state")

@@ -1,4 +1,4 @@
-"""The page's static files. Its scripts share one scope, and are joined here, so there is no build step."""
+"""The page, from its static files. Its scripts share one scope, and are joined here, so there is no build step."""
 
 import base64
 import hashlib

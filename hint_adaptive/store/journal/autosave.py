@@ -19,7 +19,7 @@ _MEMORY_BYTES = 2**26
 _log = logging.getLogger(__name__)
 
 
-class Keeper:
+class Autosave:
     """Takes a study's records, as a journal does. No fault of the disk ends the study."""
 
     def __init__(self, study: Study, fingerprint: dict[str, str]) -> None:

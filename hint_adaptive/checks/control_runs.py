@@ -1,4 +1,4 @@
-"""A few stored runs, kept at hand so that a model can be asked for them again."""
+"""Control runs: a few stored runs, kept at hand so that a model can be asked for them again."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def reading(results: Results, row: int) -> Reading:
     return found
 
 
-class Witnesses:
+class ControlRuns:
     """Successful runs: some regardless of their values, and those with the lowest and the highest."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Witnesses:
     def take(self, results: Results) -> None:
         if not len(rows := np.flatnonzero(results.worked)):
             return
-        # A fixed shuffle, so that a store always has the same witnesses.
+        # A fixed shuffle, so that a store always has the same control runs.
         places = (results.runs[rows].astype(np.int64) + 1) * 2_654_435_761 % 2**32
         if places.min() < self._bar:
             for k in np.argsort(places)[: min((places < self._bar).sum(), _SCATTERED)]:

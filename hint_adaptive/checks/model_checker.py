@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hint_adaptive.checks.baseline import Reading, Witnesses, reading
 from hint_adaptive.checks.comparison import Comparison
+from hint_adaptive.checks.control_runs import ControlRuns, Reading, reading
 from hint_adaptive.errors import OutageError
-from hint_adaptive.store.evidence import Ledger
+from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.records import Failure, Ints, Results
 
 PATIENCE_SECONDS = (30.0, 600.0)
@@ -23,17 +23,17 @@ _REVIEWED_CAUSES = 4
 _log = logging.getLogger(__name__)
 
 
-class Inspector:
+class ModelChecker:
     def __init__(
         self,
-        ledger: Ledger,
+        builder: EvidenceBuilder,
         worked: deque[int],
         rerun: Callable[[Sequence[int]], list[Results]],
         wait: Callable[[float], None],
     ) -> None:
         """`worked` holds the latest runs that did. `wait` sleeps, and may raise to stop the study."""
-        self.witnesses = Witnesses()
-        self._ledger = ledger
+        self.controls = ControlRuns()
+        self._builder = builder
         self._worked = worked
         self._rerun = rerun
         self._wait = wait
@@ -55,7 +55,7 @@ class Inspector:
         start, pause = time.monotonic(), _PAUSE_SECONDS[0]
         if any(self.works() for _ in range(_AT_ONCE)):
             return False
-        patience = float(np.clip(self._ledger.seconds, *PATIENCE_SECONDS))
+        patience = float(np.clip(self._builder.seconds, *PATIENCE_SECONDS))
         warned = False
         while self._failure:
             waited, cause = time.monotonic() - start, self._failure.message
@@ -76,17 +76,17 @@ class Inspector:
 
     def difference(self, edits: list[str]) -> str | None:
         """How the model's results differ from those so far. Known `edits` call for a closer look."""
-        ledger = self._ledger
-        seconds = ledger.seconds / max(ledger.evaluations, 1)
-        comparison = Comparison(self.witnesses, self._in_working_order, seconds, ledger.evaluations)
+        builder = self._builder
+        seconds = builder.seconds / max(builder.evaluations, 1)
+        comparison = Comparison(self.controls, self._rerun_past_outages, seconds, builder.evaluations)
         if not (found := comparison.difference(thorough=bool(edits))):
             return None
         what = "; ".join(edits[:3]) or "the model, or something that it reads or imports"
-        return f"at {ledger.design().in_words(found.run)}, {found.words}. What has changed: {what}"
+        return f"at {builder.design().in_words(found.run)}, {found.words}. What has changed: {what}"
 
-    def mended(self, timeout_raised: bool) -> Ints:
+    def recovered(self, timeout_raised: bool) -> Ints:
         """For each failure whose cause has gone, its run."""
-        failed = self._ledger.failed()
+        failed = self._builder.failed()
         again = {failure.run for failure in failed if failure.kind == "timeout" and timeout_raised}
         causes = defaultdict(list)
         for failure in failed:
@@ -98,7 +98,7 @@ class Inspector:
                 again.update(runs)
         return np.array([failure.run for failure in failed if failure.run in again], np.int64)
 
-    def _in_working_order(self, runs: Sequence[int]) -> dict[int, Reading | Failure]:
+    def _rerun_past_outages(self, runs: Sequence[int]) -> dict[int, Reading | Failure]:
         """Runs that worked before. A failure among them is not an outage's."""
         while True:
             outcomes = self._outcomes(runs)
