@@ -12,7 +12,9 @@ demo: $(VENV)/models.installed
 	$(BIN)/hint-adaptive run examples/nmda/study.toml --store build/nmda.hint
 	$(BIN)/hint-adaptive report build/nmda.hint --html build/nmda.html
 
+# The tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the package anew.
 test: $(VENV)/test.installed
+	$(BIN)/python -m compileall -q hint_adaptive
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed

@@ -127,8 +127,15 @@ def test_ctrl_c_in_the_library_returns_the_results_so_far(tmp_path):
     assert report.ranking()[0].pair == ("a", "b")
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    write_study(folder := tmp_path_factory.mktemp("unbroken"))
+    read = inputs.read_study(folder / "study.toml")
+    return api.run(read.study, read.backend, 0, None, False)[0].document().model_dump(mode="json")
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, stop):
+def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, unbroken, stop):
     command = [*write_study(tmp_path, pause=0.004), "--workers", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         while calls(tmp_path) < 120 and process.poll() is None:
@@ -143,8 +150,7 @@ def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, stop):
         assert json.loads(out)["evaluations"] == committed and "Traceback" not in err
     resumed = json.loads(subprocess.check_output(command))
     assert 0 < calls(tmp_path) - before - (400 - committed) <= 8
-    read = inputs.read_study(tmp_path / "study.toml")
-    assert resumed == api.run(read.study, read.backend, 0, None, False)[0].document().model_dump(mode="json")
+    assert resumed == unbroken
 
 
 def test_the_library_and_the_command_line_agree_on_ray(tmp_path):

@@ -265,42 +265,38 @@ def test_a_new_tab_is_signed_in_and_out_with_the_others(server, finished, browse
         expect(first.get_by_label("Token")).to_be_visible()
 
 
-def test_the_page_recovers_after_a_restart(server, finished, page):
-    page.goto(f"{server.link}&study={finished}")
-    expect(page.locator("#explanation")).to_be_visible()
-    server.kill()
-    expect(page.locator(".toasts")).to_contain_text("not answering")
-    expect_map(page, LEADER)
-    server.start()
-    expect(page.locator(".toasts")).to_be_empty()
-    set_budget(page, 340)
-    expect(page.locator("#evaluations")).to_have_text("340")
-    page.locator("#ranking").get_by_role("link", name="c × d").click()
-    expect_map(page, "c × d")
-    # The browser itself logs each request that found no service.
-    page.errors[:] = [error for error in page.errors if not re.search("ERR_CONNECTION|ERR_EMPTY", error)]
-
-
-def test_a_stopped_studys_opening_views_are_kept_and_made_again_when_stale_or_damaged(server):
+def test_a_restart_keeps_the_opening_views_and_the_open_page_recovers(server, page):
     def views(first="<script>", second="=1+1"):
         query = {"first": first, "second": second, "output": ""}
         paths = [f"/v1/studies/kept/views/{name}" for name in ("ranking", "matrix", "pair")]
         return [server.http.get(path, params=query).json() for path in paths]
 
-    server.client.create("kept", "model", PARAMETERS, budget=100)
+    server.client.create("kept", "model", PARAMETERS, budget=300)
     server.client.wait("kept")
     ranking = server.state / "studies" / "kept" / "ranking.cache"
     ranking.write_bytes(ranking.read_bytes()[:-10])
     before = views()
-    assert before[0]["evaluations"] == 100 and views("c", "d")[2]["pair"] == ["c", "d"]
+    assert before[0]["evaluations"] == 300 and views("c", "d")[2]["pair"] == ["c", "d"]
+    page.goto(f"{server.link}&study=kept")
+    expect(page.locator("#explanation")).to_be_visible()
+
     server.kill()
+    expect(page.locator(".toasts")).to_contain_text("not answering")
+    expect_map(page, LEADER)
     server.start()
     # No two drawings are the same, as each has its time in it.
     assert views() == before
-    server.client.set_budget("kept", 130)
+    expect(page.locator(".toasts")).to_be_empty()
+
+    set_budget(page, 340)
+    expect(page.locator("#evaluations")).to_have_text("340")
     server.client.wait("kept")
     after = views()
-    assert after[0]["evaluations"] == 130 and after[1] != before[1] and after[2] != before[2]
+    assert after[0]["evaluations"] == 340 and after[1] != before[1] and after[2] != before[2]
+    page.locator("#ranking").get_by_role("link", name="c × d").click()
+    expect_map(page, "c × d")
+    # The browser itself logs each request that found no service.
+    page.errors[:] = [error for error in page.errors if not re.search("ERR_CONNECTION|ERR_EMPTY", error)]
 
 
 def test_the_report_is_one_file_in_which_names_stay_text(report, page, tmp_path):

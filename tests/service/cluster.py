@@ -14,6 +14,8 @@ with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scra
     from ray.cluster_utils import Cluster
 
     os.environ.update(RAY_TMPDIR=scratch, NODE="1")
+    # Ray takes 15 s to give up on a node. The workers' own test of a cluster waits that out.
+    os.environ.update(RAY_health_check_period_ms="200", RAY_health_check_initial_delay_ms="0")
     cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
     family = []
     try:

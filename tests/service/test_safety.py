@@ -61,7 +61,8 @@ def test_every_route_needs_a_token_and_every_write_the_operators(server):
 def test_a_reader_is_not_shown_a_simulators_keys_in_a_store(server, tmp_path):
     program = tmp_path / "program.sh"
     program.write_text("exit 1")
-    server.client.attach("keyed", {"kind": "command", "command": ["sh", str(program), "s3cret"]})
+    keys = {"kind": "command", "command": ["sh", str(program)], "fixed": {"licence": "s3cret"}}
+    server.client.attach("keyed", keys)
     server.client.create("keyed", "keyed", STUDY["parameters"], budget=1)
     assert b"s3cret" in server.http.get("/v1/studies/keyed/store").content
     with Client(server.url, server.read_token) as reader:
