@@ -96,6 +96,8 @@ class ChildProcess:
 
 
 def _serve(service: "Connection[Any, Any]", _: str) -> None:
+    # A SIGTERM for all of a job's processes stops the service, and must not fail a study first.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     last_beat = 0.0
 
     def heartbeat() -> None:

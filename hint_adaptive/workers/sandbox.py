@@ -24,8 +24,8 @@ class Sandbox:
     """What a Ray actor is, and what `workers=0` uses to enforce a timeout."""
 
     def __init__(self, log_path: Path | None = None) -> None:
-        """With a path for the progress log, `recover` can read it after our death, and the model's prints are kept
-        only to explain a crash. Without one, they go to standard error."""
+        """With `log_path`, the progress log is saved there at our death, and the model's prints are kept only
+        to explain a crash. Without it, they go to standard error."""
         self._file, self._output = log_file(), OutputTail()
         self._log = ProgressLog(self._file.fileno())
         self._leaking = False
