@@ -150,7 +150,12 @@ def run(
         open_study(study, backend, workers, store, autosave=True) as controller,
     ):
         try:
-            with progress_bar(controller, shown=progress) as tick:
+            with progress_bar(
+                study.budget,
+                lambda: controller.evaluations,
+                lambda: controller.report().document(),
+                shown=progress,
+            ) as tick:
                 finished = controller.run(tick=tick)
         except KeyboardInterrupt:
             controller.drain(_GRACE_SECONDS)

@@ -28,9 +28,8 @@ def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> S
     stencils, errors, step = recorded.strongest_stencils(
         ctx.evidence, ctx.estimates, ctx.values, ctx.pair, ctx.box
     )
-    too_wide = step > (ctx.box[1] - ctx.box[0])[ctx.axes].min() or (
-        evaluator and allowance >= 8 and not ctx.noisy
-    )
+    narrowest = (ctx.box[1] - ctx.box[0])[ctx.axes].min()
+    too_wide = step > narrowest or (evaluator and allowance >= 8 and not ctx.noisy)
     if step != ctx.estimates.step and too_wide:
         # A wide stencil that is only centred in the region says little about its strongest point.
         stencils, errors, step = stencils.take(np.arange(0)), errors[:0], ctx.estimates.step
@@ -60,7 +59,7 @@ def _climb(ctx: Context, evaluator: BudgetedEvaluator, known: Stencils, step: fl
     axes = np.append(ctx.axes, ctx.partners)[:_MOST_AXES]
     low, high = np.zeros(ctx.space.size), np.ones(ctx.space.size)
     inset = np.minimum(step, ctx.box[1] - ctx.box[0]) / 2 * ~ctx.space.discrete
-    low[ctx.axes], high[ctx.axes] = ((ctx.box[0] + inset)[ctx.axes], (ctx.box[1] - inset)[ctx.axes])
+    low[ctx.axes], high[ctx.axes] = (ctx.box[0] + inset)[ctx.axes], (ctx.box[1] - inset)[ctx.axes]
     first = _promising(ctx, low, high, count // 6 + 1)
     count -= len(first)
     # A deterministic record is exact; a noisy one is already ordered by how far it can be trusted.
@@ -157,6 +156,5 @@ def _influential(ctx: Context, rows: Ints) -> Ints:
     if ctx.space.size <= _MOST_AXES:
         return np.arange(ctx.space.size)
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, random_state=0)
-    return np.argsort(-forest.fit(ctx.evidence.points(rows), ctx.values[rows]).feature_importances_)[
-        :_MOST_AXES
-    ]
+    forest.fit(ctx.evidence.points(rows), ctx.values[rows])
+    return np.argsort(-forest.feature_importances_)[:_MOST_AXES]

@@ -5,7 +5,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
 
 from rich import box
 from rich.console import Console, Group
@@ -15,7 +14,6 @@ from rich.text import Text
 
 from hint_adaptive.report import formatting
 from hint_adaptive.study.results import Rankings
-from hint_adaptive.study.spec import Study
 
 _ROWS = 10
 _REGIONS = 3
@@ -24,22 +22,10 @@ _LEADER_DUTY = 0.03
 """The share of the time that finding the leaders may take."""
 
 
-class _Documented(Protocol):
-    def document(self) -> Rankings: ...
-
-
-class Running(Protocol):
-    @property
-    def study(self) -> Study: ...
-    @property
-    def evaluations(self) -> int: ...
-    @property
-    def failures(self) -> int: ...
-    def report(self) -> _Documented: ...
-
-
 @contextmanager
-def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None]]:
+def progress_bar(
+    budget: int | None, count: Callable[[], int], document: Callable[[], Rankings], *, shown: bool
+) -> Iterator[Callable[[], None]]:
     """Yields a function that updates the bar. Away from a terminal it prints a line now and then."""
     if not shown:
         yield lambda: None
@@ -56,26 +42,26 @@ def progress_bar(running: Running, *, shown: bool) -> Iterator[Callable[[], None
     with Progress(
         *columns, console=console, disable=not live, redirect_stdout=False, redirect_stderr=False
     ) as bar:
-        task = bar.add_task("", total=running.study.budget, completed=running.evaluations)
+        task = bar.add_task("", total=budget, completed=count())
 
         def describe() -> None:
-            entries = formatting.seen(running.report().document())[:3]
+            entries = formatting.seen(latest := document())[:3]
             text = (
                 f"leading: {', '.join(map(formatting.pair_name, entries))}"
                 if entries
                 else "no interaction seen yet"
             )
-            text += f"; {running.failures} failed" if running.failures else ""
+            text += f"; {latest.failures} failed" if latest.failures else ""
             bar.update(task, description=text)
             if not live:
                 console.print(
-                    Text(f"{running.evaluations}/{running.study.budget or '∞'} evaluations; {text}"),
+                    Text(f"{count()}/{budget or '∞'} evaluations; {text}"),
                     soft_wrap=True,
                 )
 
         def tick() -> None:
             nonlocal due
-            bar.update(task, completed=running.evaluations)
+            bar.update(task, completed=count())
             if (start := time.monotonic()) >= due:
                 describe()
                 due = time.monotonic() + max(1 if live else 30, (time.monotonic() - start) / _LEADER_DUTY)

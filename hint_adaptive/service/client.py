@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+from httpx_sse import EventSource
 
 from hint_adaptive import simulators
 from hint_adaptive.errors import SpecError
@@ -167,17 +168,8 @@ class Client(Connection):
         """Each new ranking and status, until the study ends or the service stops."""
         query = {"by": by, "output": output, "limit": limit}
         with self._stream("GET", _path("studies", name, "/events"), query=query) as response:
-            pending = bytearray()
-            # Not `iter_lines`, which also breaks at Unicode's line separators inside a name.
-            for chunk in response.iter_bytes():
-                pending += chunk
-                if b"\n" not in chunk:  # A ranking may be megabytes on one line.
-                    continue
-                *events, pending = pending.split(b"\n\n")
-                for kind, _, data in (event.partition(b"\ndata: ") for event in events):
-                    if data:
-                        document = Rankings if kind == b"event: rankings" else StudyStatus
-                        yield document.model_validate_json(data)
+            for event in EventSource(response).iter_sse():
+                yield (Rankings if event.event == "rankings" else StudyStatus).model_validate_json(event.data)
 
     def wait(self, name: str, timeout: float | None = None) -> StudyStatus:
         """The status once the study is no longer running."""

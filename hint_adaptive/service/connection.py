@@ -10,11 +10,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from hint_adaptive.service import folder
-from hint_adaptive.service.documents import (
-    ERRORS,
-    Problem,
-    ServiceError,
-)
+from hint_adaptive.service.documents import ERRORS, Problem, ServiceError
 
 _TIMEOUT = httpx.Timeout(660, connect=10)
 """Longer than the service lets a simulator take to build."""

@@ -1,7 +1,11 @@
 """Routes for simulators and for a study's life. Those that may wait are plain functions, run in a thread."""
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
+from fastapi import Request as HttpRequest
 
+from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.request import Request
+from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import (
     NewBudget,
@@ -17,7 +21,7 @@ router = APIRouter(prefix="/v1")
 
 
 @router.get("/service")
-async def describe_service(request: Request, registry: TheRegistry, role: TheRole) -> ServiceInfo:
+async def describe_service(request: HttpRequest, registry: TheRegistry, role: TheRole) -> ServiceInfo:
     return ServiceInfo(version=request.app.version, role=role, workers=registry.pool.width)
 
 
@@ -93,3 +97,9 @@ def focus_study(focus: Focus, study: TheStudy) -> StudyStatus:
     """Points the next round of evaluations at a pair or a box. They do not bias the scores."""
     study.focus(focus)
     return study.status()
+
+
+@router.post("/studies/{name}/explanation")
+def explain_with_new_runs(study: TheStudy, request: Request) -> Explanation:
+    """Makes up to `budget` new runs, which the store keeps. A running study waits meanwhile."""
+    return explain_report(study.report(), controller=study.borrow(), **dict(request))

@@ -1,16 +1,11 @@
 """The page, the views that it asks for, and the downloads that it offers."""
 
-import threading
-from collections.abc import Callable
-from functools import lru_cache, partial
 from typing import Annotated, Literal
-from weakref import WeakKeyDictionary, proxy
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from hint_adaptive.report.html import template, views
-from hint_adaptive.report.report import Report
 from hint_adaptive.service import page_cache
 from hint_adaptive.service.access import IN_TURN, TheStudy
 from hint_adaptive.service.live import LiveStudy
@@ -19,30 +14,14 @@ from hint_adaptive.service.reading import By, Output, yields
 site = APIRouter(include_in_schema=False)
 router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN)
 
-_KEPT_VIEWS = 32
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
 _CSV = yields("text/csv", type="string")
-_kept: WeakKeyDictionary[Report, Callable[..., str]] = WeakKeyDictionary()
-_lock = threading.Lock()
-
-
-def _make(report: Report, view: page_cache.View, *arguments: str | None) -> str:
-    return view(report, *arguments).model_dump_json()
-
-
-def _remembered(report: Report) -> Callable[..., str]:
-    """A report never changes, so its views are kept for as long as it lives."""
-    with _lock:
-        if report not in _kept:
-            _kept[report] = lru_cache(_KEPT_VIEWS)(partial(_make, proxy(report)))
-        return _kept[report]
 
 
 def _view(study: LiveStudy, view: page_cache.View, output: str | None, *pair: str) -> Response:
     status = study.status()
     if output or status.state == "running" or pair not in [(), *status.leaders[:1]]:
-        report = study.report()  # This name keeps it alive while the view is made.
-        text = _remembered(report)(view, *pair, output)
+        text = study.publisher.cache().view(view, *pair, output)
     else:
         kept = page_cache.kept(study.store, status.evaluations, view, *pair)
         text = kept or page_cache.keep(study.store, study.report(), view, *pair)

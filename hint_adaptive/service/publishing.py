@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from hint_adaptive.report import formatting
@@ -20,6 +21,7 @@ _WATCHED_DUTY = 0.1
 _UNWATCHED_DUTY = 0.02
 _WATCHED_SECONDS = 60.0
 _SHORTEST_SECONDS = 0.2
+_KEPT_VIEWS = 32
 
 View = tuple[Order, str | None]
 _DEFAULT: View = ("local", None)
@@ -43,11 +45,12 @@ class Serialised(NamedTuple):
 
 
 class ReportCache:
-    """One report, and the documents made from it so far."""
+    """One report, and the documents and page views made from it so far."""
 
     def __init__(self, report: Report) -> None:
         self.report = report
         self.documents: dict[View, Serialised] = {}
+        self.view = lru_cache(_KEPT_VIEWS)(lambda make, *given: make(report, *given).model_dump_json())
         self._lock = threading.Lock()
 
     def document(self, view: View) -> Serialised:

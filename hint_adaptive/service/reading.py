@@ -13,6 +13,8 @@ from pydantic import AfterValidator, BeforeValidator
 from starlette.background import BackgroundTask
 
 from hint_adaptive.errors import HintError
+from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.service import stored
 from hint_adaptive.service.access import IN_TURN, TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import FailuresDocument, MapDocument, PairRegions, RegionsDocument
@@ -113,6 +115,19 @@ def get_regions(study: TheStudy, output: Output = None) -> RegionsDocument:
         if entry.regions
     ]
     return RegionsDocument(output=document.output, evaluations=document.evaluations, pairs=pairs)
+
+
+@router.get("/explanation", dependencies=IN_TURN)
+def get_explanation(
+    study: TheStudy,
+    first: str,
+    second: str,
+    output: Output = None,
+    region: Annotated[int, Query(ge=0)] = 0,
+    target: Annotated[str | None, Query(description="max, min or a value of the output.")] = None,
+) -> Explanation:
+    """All of a pair's explanation that needs no new run."""
+    return explain_report(study.report(), first, second, output, region, target=target or None)
 
 
 @router.get("/failures")

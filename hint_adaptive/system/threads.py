@@ -1,15 +1,35 @@
-"""Our own linear algebra keeps to one thread: the cores belong to the simulators, and sums keep their order."""
+"""Process-wide settings that several threads need at once."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
+
+def shared(
+    setting: Callable[[], AbstractContextManager[object]],
+) -> Callable[[], _GeneratorContextManager[None]]:
+    """The first thread in enters `setting`, and the last one out leaves it."""
+    lock, entered, holders = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def hold() -> Iterator[None]:
+        nonlocal holders
+        try:
+            with lock:
+                holders += 1
+                if holders == 1:
+                    entered.enter_context(setting())
+            yield
+        finally:
+            with lock:
+                holders -= 1
+                if not holders:
+                    entered.close()
+
+    return hold
 
 
 @cache
@@ -19,18 +39,5 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
-    global _holders
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
+one_blas_thread = shared(lambda: _libraries().limit(limits=1, user_api="blas"))
+"""For our own linear algebra: the cores belong to the simulators, and sums keep their order."""

@@ -31,20 +31,16 @@ class Answer(NamedTuple):
     leaking: bool = False
 
 
-def serve(owner: "Connection[Any, Any]", scratch: str, log: int, _: int | None = None) -> None:
-    with suppress(OSError):  # When memory runs out, the kernel should pick this process.
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    _serve(owner, ProgressLog(log), scratch)
-    flush_output()
-
-
 def save_log(log: int, file: int | None = None) -> None:
     """In the supervisor, once its owner is gone."""
     if file:
         ProgressLog(log).save(file)
 
 
-def _serve(owner: "Connection[Any, Any]", log: ProgressLog, scratch: str) -> None:
+def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int | None = None) -> None:
+    with suppress(OSError):  # When memory runs out, the kernel should pick this process.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    log = ProgressLog(descriptor)
     spec: WorkerSpec = owner.recv()
     try:
         backend = _prepare(spec, scratch)
@@ -52,6 +48,7 @@ def _serve(owner: "Connection[Any, Any]", log: ProgressLog, scratch: str) -> Non
         tracker = FileTracker() if isinstance(backend, PythonBackend) else None
         evaluator = Evaluator(backend, spec.parameters)
     except SimulatorError as error:
+        flush_output()
         owner.send(str(error))
         return
     made: list[Made] = []
@@ -79,6 +76,7 @@ def _serve(owner: "Connection[Any, Any]", log: ProgressLog, scratch: str) -> Non
             flush_output()
             results = results_of(job, made, time.perf_counter() - start)
             owner.send(Answer(results, tracker.changed() if tracker else frozenset(), leaks.leaking()))
+    flush_output()
 
 
 def _prepare(spec: WorkerSpec, scratch: str) -> Backend:

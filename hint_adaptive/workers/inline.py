@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from time import perf_counter
 from hint_adaptive.simulators import Backend
 from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.study.spec import Study
+from hint_adaptive.system.threads import shared
 from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 
@@ -59,7 +59,7 @@ class InlineRunner:
         ours = _working_folder()
         try:
             _move_to(self._folder)
-            with _prints.diverted():
+            with _prints_diverted():
                 yield
         finally:
             self._folder = None if (now := _working_folder()) == ours else now
@@ -80,37 +80,19 @@ def _move_to(folder: Path | None) -> None:
             os.chdir(folder)
 
 
-class _Prints:
-    """Sends standard output, C's too, to standard error for as long as any thread is inside a model."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._undo = ExitStack()
-
-    @contextmanager
-    def diverted(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                self._users += 1
-                if self._users == 1:
-                    self._divert()
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._undo.close()
-
-    def _divert(self) -> None:
+@shared
+def _prints_diverted() -> ExitStack:
+    """Sends standard output, C's too, to standard error."""
+    with ExitStack() as undo:
         flush_output()
-        self._undo.enter_context(redirect_stdout(sys.stderr))
+        undo.enter_context(redirect_stdout(sys.stderr))
         with suppress(OSError):  # A daemon may have closed these descriptors.
             saved = os.dup(1)
-            self._undo.callback(os.close, saved)
-            self._undo.callback(os.dup2, saved, 1)
-            self._undo.callback(flush_output)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, 1)
+            undo.callback(flush_output)
             os.dup2(2, 1)
+        return undo.pop_all()
 
 
 def flush_output() -> None:
@@ -122,4 +104,3 @@ def flush_output() -> None:
 
 
 _libc = ctypes.CDLL(None)
-_prints = _Prints()
