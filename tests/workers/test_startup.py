@@ -175,7 +175,7 @@ def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script)
     for member in family:  # The agents of a node that was killed linger.
         with suppress(psutil.Error):
             member.kill()
-    assert out == "done\n", err
+    assert "done" in out.splitlines(), err  # Ray announces the lost node there too.
 
 
 def test_a_dead_raylet_is_named_and_the_next_study_gets_a_new_ray(script):
