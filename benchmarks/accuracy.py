@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -38,10 +37,7 @@ def ours(problem, budget, seed, **settings):
 
 def unrefined(problem, budget, seed):
     """Our screening and estimator, with evenly spread points in place of those near the threshold."""
-    with (
-        mock.patch("hint_adaptive.sampling.slicing._FILL_SHARE", 1),
-        mock.patch("hint_adaptive.sampling.survey.hottest", return_value=[]),
-    ):
+    with mock.patch("hint_adaptive.sampling.design._FILL_SHARE", 1):
         return ours(problem, budget, seed)
 
 
@@ -64,8 +60,8 @@ def _trial(name, method, budget, seed):
 
 
 class Bench:
-    def __init__(self, pool, seeds):
-        self.pool, self.seeds = pool, seeds
+    def __init__(self, pool, seeds, methods):
+        self.pool, self.seeds, self.methods = pool, seeds, methods
         self.measure = cache(self._measure)
 
     def _measure(self, name, method, budget):
@@ -79,6 +75,8 @@ class Bench:
         return np.array(max(variants.values(), key=np.mean, default=[])), np.mean([t for _, t in trials])
 
     def cell(self, name, method, budget, timed=False):
+        if method not in self.methods:
+            return "not run"
         scores, seconds = self.measure(name, method, budget)
         if not len(scores):
             return "–"
@@ -155,56 +153,19 @@ def worst(bench):
         row(name, *cells)
 
 
-def plot(bench):
-    from matplotlib.figure import Figure
-
-    curves = {
-        "Gaussian bumps, m = 10": (
-            "average precision",
-            (280, 560, 1120, 5600),
-            (2240,),
-            (5600, 18_000, 56_000),
-        ),
-        "nmda": (
-            "overlap of the hottest cells",
-            (175, 350, 700),
-            (350, 700, 1400),
-            (700, 4200, 21_000, 70_000),
-        ),
-    }
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    for axes, (name, (measure, mine, static, published)) in zip(
-        figure.subplots(1, 2), curves.items(), strict=True
-    ):
-        methods = {"Ours": mine, "Ours, unrefined": mine, "Static surrogate": static, "Published": published}
-        styles = zip(("#0072b2", "#56b4e9", "#e69f00", "#555555"), "osD^", strict=True)
-        for (method, budgets), (colour, marker) in zip(methods.items(), styles, strict=True):
-            scores = [bench.measure(name, method, budget)[0].mean() for budget in budgets]
-            axes.plot(budgets, scores, color=colour, marker=marker, label=method)
-        axes.set(
-            xscale="log",
-            ylim=(0, 1),
-            xlabel="evaluations",
-            ylabel=measure,
-            title=name.replace("nmda", "NMDA"),
-        )
-        axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "accuracy.png", dpi=110)
-
-
 def main():
-    tables = {table.__name__: table for table in (bumps, ridges, pairs, worst, plot)}
+    tables = {table.__name__: table for table in (bumps, ridges, pairs, worst)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument(
         "--first-seed", type=int, default=1000, help="The defaults were tuned on seeds below 100."
     )
+    parser.add_argument("--methods", nargs="+", default=list(METHODS))
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     with ProcessPoolExecutor(options.processes) as pool:
-        bench = Bench(pool, range(options.first_seed, options.first_seed + options.seeds))
+        bench = Bench(pool, range(options.first_seed, options.first_seed + options.seeds), options.methods)
         for name in options.tables:
             tables[name](bench)
 

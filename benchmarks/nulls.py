@@ -19,11 +19,11 @@ def _solve(rates, tolerance):
     return solve_ivp(slope, (0, 3), np.ones(len(rates)), rtol=tolerance).y[:, -1].sum()
 
 
-def model(kind, seed, planted=False):
-    """A function of an (n, SIZE) array. The planted term is x0 * x1 at half the spread of the main effects."""
+def model(kind, seed, planted=False, size=SIZE):
+    """A function of an (n, size) array. The planted term is x0 * x1 at half the spread of the main effects."""
     rng = np.random.default_rng([4, seed])
-    slopes, powers = rng.uniform(1, 3, SIZE) * rng.choice([-1, 1], SIZE), rng.integers(1, 4, SIZE)
-    stairs = rng.integers(3, 30, SIZE)
+    slopes, powers = rng.uniform(1, 3, size) * rng.choice([-1, 1], size), rng.integers(1, 4, size)
+    stairs = rng.integers(3, 30, size)
 
     def smooth(x):
         return (slopes * x**powers).sum(axis=1)
@@ -35,7 +35,7 @@ def model(kind, seed, planted=False):
             return np.array([_solve(0.3 + np.abs(slopes) * point, 1e-3) for point in x])
         return smooth(x)
 
-    strength = 0.5 * main(rng.random((50, SIZE))).std() * planted
+    strength = 0.5 * main(rng.random((50, size))).std() * planted
 
     def function(x):
         y = main(x) + strength * x[:, 0] * x[:, 1]
@@ -61,9 +61,9 @@ KINDS = (
 )
 
 
-def ever_confirmed(function, budget, seed):
+def ever_confirmed(function, budget, seed, size=SIZE):
     """The pairs that any report confirmed, polled after every round."""
-    study = Study(parameters={f"x{k}": (0, 1) for k in range(SIZE)}, budget=budget, seed=seed)
+    study = Study(parameters={f"x{k}": (0, 1) for k in range(size)}, budget=budget, seed=seed)
     found = set()
     with api.open_study(study, simulators.from_array(function, vectorized=True), 0, None) as controller:
 

@@ -1,4 +1,4 @@
-"""False alarms, power, and finds under noise: python -m benchmarks.trust [nulls] [bump] [epidemic]"""
+"""False alarms, power, and finds under noise: python -m benchmarks.trust [nulls] [noise] [bump] [epidemic]"""
 
 import argparse
 import runpy
@@ -13,30 +13,60 @@ import hint_adaptive as ha
 from benchmarks import nulls, problems
 from benchmarks.accuracy import header, row
 
-_NULL_RUNS = 29
 _RUNS = 10
 _BUDGETS = [int(500 * 2 ** (k / 2)) for k in range(13)]
+_NULLS = [*((kind, nulls.SIZE) for kind in nulls.KINDS), *product(("Gaussian", "six digits"), (12, 30))]
 
 
-def _null(kind, planted, seed):
-    return nulls.ever_confirmed(
-        nulls.model(kind, seed, planted), 2000 if kind != "loose solver" else 600, seed
-    )
+def _null(kind, size, planted, seed):
+    budget = 400 if kind == "loose solver" else 1000
+    return nulls.ever_confirmed(nulls.model(kind, seed, planted, size), budget, seed, size)
 
 
 def false_alarms(pool, first):
     header(
-        "Noise", "Null runs that ever confirm a pair", "Planted runs that confirm it", "and another pair too"
+        "Noise", "Parameters", "Null runs that confirm a pair", "Planted runs that confirm it", "or another"
     )
-    for kind in nulls.KINDS:
-        alarms = list(pool.map(partial(_null, kind, False), range(first, first + _NULL_RUNS)))
-        finds = list(pool.map(partial(_null, kind, True), range(first, first + _RUNS)))
+    for kind, size in _NULLS:
+        runs = 6 if size == nulls.SIZE else 2
+        alarms = list(pool.map(partial(_null, kind, size, False), range(first, first + runs)))
+        finds = list(pool.map(partial(_null, kind, size, True), range(first, first + 2)))
+        planted, other = sum(nulls.PLANTED in x for x in finds), sum(bool(x - {nulls.PLANTED}) for x in finds)
+        row(kind, size, f"{sum(map(bool, alarms))} of {runs}", f"{planted} of 2", other)
+
+
+def _kink_map(share, seed):
+    problem, rng = problems.ridge("kink"), np.random.default_rng(seed)
+    noise = share * problem.function(rng.random((2000, 3))).std()
+    noisy = problems.Problem(3, lambda x: problem.function(x) + noise * rng.standard_normal(len(x)), None)
+    return problem.judge(noisy.explore(700, seed))
+
+
+def _drowned_bump(seed):
+    """Whether a bump four times the noise is confirmed, with a region that holds it and is not the whole range."""
+    rng = np.random.default_rng([6, seed])
+    centre = rng.uniform(0.3, 0.7, 2)
+
+    def function(x):
+        bump = np.exp(-50 * ((x[:, :2] - centre) ** 2).sum(axis=1))
+        return x[:, 0] + x[:, 1] ** 2 + x[:, 2] + bump + rng.normal(0, 0.25, len(x))
+
+    best = problems.Problem(5, function, None).explore(1500, seed).ranking()[0]
+    if (best.pair, best.verdict) != (("x0", "x1"), "confirmed"):
+        return False
+    low, high = np.array([best.regions[0].bounds[name] for name in best.pair]).T
+    return bool(((low < centre) & (centre < high) & (high - low < 0.8)).all())
+
+
+def noise(pool, first):
+    header("Check", "Result")
+    seeds = range(first, first + 5)
+    for share in (0, 1e-5, 1e-3):
         row(
-            kind,
-            f"{sum(map(bool, alarms))} of {_NULL_RUNS}",
-            f"{sum(nulls.PLANTED in found for found in finds)} of {_RUNS}",
-            f"{sum(bool(found - {nulls.PLANTED}) for found in finds)} of {_RUNS}",
+            f"The kink's map, noise {share:g}",
+            f"{np.mean(list(pool.map(partial(_kink_map, share), seeds))):.3f}",
         )
+    row("A bump four times the noise", f"{sum(pool.map(_drowned_bump, seeds))} of 5")
 
 
 def _bump_located(budget, settings, seed):
@@ -100,7 +130,7 @@ def epidemic(pool, first):
 
 
 def main():
-    tables = {"nulls": false_alarms, "bump": bump, "epidemic": epidemic}
+    tables = {"nulls": false_alarms, "noise": noise, "bump": bump, "epidemic": epidemic}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--first-seed", type=int, default=1000)

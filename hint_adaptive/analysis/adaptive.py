@@ -4,86 +4,38 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import pooling, samples, slices, steps, verdicts
-from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.analysis.estimate import Estimate, Scores
+from hint_adaptive.analysis import samples, slices, verdicts
+from hint_adaptive.analysis.character import rms
+from hint_adaptive.analysis.differences import LARGE, WIDE, Differences
+from hint_adaptive.analysis.estimate import Estimate, Scores, Step
 from hint_adaptive.analysis.fitted import Fitted
-from hint_adaptive.analysis.samples import Means, Samples
+from hint_adaptive.analysis.layers import SMALL
+from hint_adaptive.analysis.samples import Samples
+from hint_adaptive.analysis.scoring import Scoring
 from hint_adaptive.analysis.slices import Slice
-from hint_adaptive.analysis.smoothing import smooth
+from hint_adaptive.analysis.smoothing import cells, smooth
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.spec import FINEST_STEP
 
-_SIGNIFICANT = 3.2
-_LARGEST_FOR_AUTOMATIC = 3
-"""A trace has several automatic readouts, and large fits of each would cost more than the simulator."""
-_FEWEST_ROUGH = 7
-_AMPLE = 1500
-"""With this many uniform stencils for each pair, a large slice's fit costs seconds and adds nothing."""
+LADDER = (FINEST_STEP, 0.03, 0.1, 0.3)
+_ROUGH_STEP = 0.1
+_SIGNIFICANT = 4
+"""In posterior standard deviations."""
+REFUTATIONS = 3
+_CHECKS_TO_REFUTE = 8
+
+
+def _held(size: Floats, most: float) -> Floats:
+    """A fit overshoots beside a jump, so a map grows only logarithmically past the strongest real stencil."""
+    excess = np.maximum(size / (1.3 * most), 1)
+    return np.asarray(size * (1 + 0.3 * np.log(excess)) / excess)
 
 
 class Adaptive(Estimate):
     def __init__(self, differences: Differences, *, planning: bool = False) -> None:
-        """For `planning`, fits are redone less often and their maps average fewer hidden values."""
+        """For `planning`, fits are redone less often and their means are coarser."""
         super().__init__(differences)
         self._planning = planning
-        self._hidden = 8 if planning else 48
-
-    @cached_property
-    def wanted_step(self) -> steps.Step:
-        return steps.choose(self.differences)
-
-    @cached_property
-    def step(self) -> steps.Step:
-        """The wanted step, once enough has been measured there."""
-        d, wanted = self.differences, self.wanted_step
-        if not d.noisy and not wanted.rough and self.slices:
-            return wanted
-        rows = d.evidence.rows
-        surveyed = np.isin(rows.role, (Role.SCREEN, Role.PROBE, Role.SURVEY, Role.FACTORIAL)) & np.isfinite(
-            d.values
-        )
-        sizes, counts = np.unique(d.evidence.cores.step[rows.core[surveyed]], return_counts=True)
-        if not len(sizes) or counts[sizes == wanted.size].sum() > min(counts.max() / 8, 100):
-            return wanted
-        return steps.Step(float(sizes[counts.argmax()]), f"the budget has not yet paid for {wanted.size}")
-
-    @cached_property
-    def _raw_samples(self) -> Samples:
-        return samples.gather(self.differences, self.step.size)
-
-    @cached_property
-    def samples(self) -> Samples:
-        return samples.denoised(self._raw_samples, len(self.space.pairs))
-
-    @cached_property
-    def _raw_means(self) -> Means:
-        return samples.means(self._raw_samples, len(self.space.pairs))
-
-    @cached_property
-    def means(self) -> Means:
-        if self.samples is self._raw_samples:
-            return self._raw_means
-        return samples.means(self.samples, len(self.space.pairs))
-
-    @cached_property
-    def rough(self) -> bool:
-        """Whether rare jumps make up H in many pairs. Under a shared seed, they are its events coming and going."""
-        d = self.differences
-        if not d.noisy:
-            return self.wanted_step.rough
-        enough = np.clip(len(self.space.pairs) / 4, _FEWEST_ROUGH, pooling.FEWEST_PAIRS)
-        crowded = np.count_nonzero(self._widest_means.magnitude) >= enough
-        return bool(crowded and d.seeds_cancel_noise and d.seeds_move_stencils)
-
-    @cached_property
-    def pooled(self) -> Floats:
-        """By pair, the mean |H|, with what the other pairs and the main effects tell of it."""
-        d, raw = self.differences, self._raw_means
-        if d.noisy and not self.rough:
-            return self.means.magnitude
-        measured = raw.magnitude > 0 if d.noisy else self.seen & (raw.number > 0)
-        pooled = pooling.pooled(d, self._raw_samples, raw, measured, rough=self.rough)
-        return pooled * pooling.signal_shares(raw, self.means) if d.noisy else pooled
 
     @cached_property
     def witnesses(self) -> Ints:
@@ -94,172 +46,235 @@ class Adaptive(Estimate):
             sought = d.quads.role == Role.VERDICT
             among[d.quads.parent[sought & (d.quads.parent >= 0)]] = False
             among &= ~sought
-        return d.strongest(among, np.abs(d.value) / (d.floor + 1e-300) if d.noisy else np.abs(d.value))
+        return d.strongest(among, np.abs(d.value))
 
     @cached_property
-    def _widest_means(self) -> Means:
-        """Of a stochastic output, at the step that shows most through its noise."""
-        if (step := steps.widest(self.study)) == self.step.size:
-            return self._raw_means
-        return samples.means(samples.gather(self.differences, step), len(self.space.pairs))
+    def shown(self) -> Bools:
+        """By pair, whether real stencils show it to interact."""
+        d, shown = self.differences, self.witnesses >= 0
+        for pair in verdicts.tried(d) if d.noisy else ():
+            shown[pair] |= verdicts.NoisyCase(d, pair).open
+        return shown
+
+    @cached_property
+    def suspected(self) -> Bools:
+        """By pair, whether it is shown, or the first tests leave it open: a group that holds it was not quiet,
+        and has not been halved. Under enough noise, no test is quiet."""
+        d = self.differences
+        if d.blurred and self.space.size <= slices.LARGEST:
+            return np.ones(len(self.space.pairs), bool)
+        loud = d.screening & d.clear & (d.quads.pair < 0)
+        loud[d.quads.parent[(d.quads.role == Role.SPLIT) & ~d.pending]] = False
+        _, first, second = d.evidence.sides(np.flatnonzero(loud))
+        across = first.T @ second
+        untested = ~np.isin(np.arange(len(self.shown)), d.quads.pair[d.screening & d.known])
+        return np.asarray(self.shown | (across | across.T)[*self.space.pairs.T] & untested)
+
+    def graph(self, pairs: Bools) -> Bools:
+        return np.asarray(pairs[self.space.pair_index] & (self.space.pair_index >= 0))
+
+    @cached_property
+    def slices(self) -> list[Slice]:
+        served = slices.neighbourhoods(self.graph(self.suspected))
+        return [Slice(self.differences, axes, edges, self._planning) for axes, edges in served.items()]
+
+    @cached_property
+    def step(self) -> Step:
+        if self.study.step != "auto":
+            return Step(self.study.step, "it was asked for")
+        d, ready = self.differences, [part for part in self.slices if part.ready]
+        wide = np.abs(d.value[d.clear] / d.step[d.clear] ** 2)
+        typical = np.quantile(wide, 0.75) if len(wide) else 0.0
+        for step in LADDER if len(wide) or d.blurred else ():
+            peaks = (part.unit * np.abs(Fitted(part, step).quadrature.derivative).max() for part in ready)
+            floor = 2 * d.usual_floor(step) / step**2
+            if step == LADDER[-1] or typical > floor or any(peak > floor for peak in peaks):
+                break
+        else:
+            return Step(FINEST_STEP, "no difference at any step has yet asked for a wider one")
+        if step < _ROUGH_STEP:
+            fine = samples.gather(d, step)
+            fine = fine.take(np.isin(fine.core, np.unique(fine.core)[:60]))
+            for part in ready:
+                if len(part.axes) > SMALL and self._score(part, step, fine).concentrated:
+                    return Step(
+                        _ROUGH_STEP, "the output is rough: narrow stencils mostly miss what wide ones show"
+                    )
+        if step == FINEST_STEP:
+            return Step(step, "its differences clear the noise floor")
+        return Step(
+            step, f"at smaller steps the differences drown in a noise floor of {d.usual_floor(step):.2g}"
+        )
+
+    @cached_property
+    def samples(self) -> Samples:
+        return samples.gather(self.differences, self.step.size)
+
+    def _score(self, part: Slice, step: float, known: Samples) -> Scoring:
+        return Scoring(part.pairs, known, Fitted(part, step), self.differences.blurred)
+
+    @cached_property
+    def _guesses(self) -> Floats:
+        """By pair, the mean H inside its witness. One difference is the integral of H over its stencil."""
+        d, guesses = self.differences, np.zeros(len(self.space.pairs))
+        quads = self.witnesses[self.witnesses >= 0]
+        area = d.area(quads)
+        guesses[self.witnesses >= 0] = d.value[quads] / np.copysign(np.maximum(np.abs(area), WIDE**2), area)
+        return guesses
+
+    def _refuted(self, scoring: Scoring) -> bool:
+        """Whether stencils at a fit's peaks all fall short even of its mean, as beside a jump in a main effect.
+        If wider ones show more, they have only missed a jump in the pair."""
+        d = self.differences
+        if len(np.unique(scoring.samples.core)) < _CHECKS_TO_REFUTE:
+            return False
+        quads = np.flatnonzero(d.known & np.isin(d.quads.pair, scoring.pairs))
+        size, narrow = np.abs(d.derivative(quads)), np.abs(scoring.samples.derivative).max()
+        return bool(size.max() < min(scoring.unit * scoring.fitted_size.max() / 2, 2 * narrow))
+
+    @cached_property
+    def scorings(self) -> list[Scoring]:
+        """One for each fit, and one for the pairs that have none."""
+        found = [self._score(part, self.step.size, self.samples) for part in self.slices if part.ready]
+        found, rest = [each for each in found if not self._refuted(each)], self.suspected.copy()
+        for scoring in found:
+            rest[scoring.pairs] = False
+        if rest.any():
+            found.append(Scoring(np.flatnonzero(rest), self.samples, self._guesses[rest], False))
+        return found
+
+    @cached_property
+    def scored_by(self) -> dict[int, tuple[Scoring, int]]:
+        """By pair, its scoring and its place there."""
+        return {pair: (each, k) for each in self.scorings for k, pair in enumerate(each.pairs.tolist())}
 
     @cached_property
     def significance(self) -> Floats:
-        """By pair, the mean H at the widest step, in standard errors."""
-        means = self._widest_means
-        return np.asarray(np.abs(means.signed) / (means.signed_error + 1e-300))
+        """By pair, its fit's largest difference, in posterior standard deviations."""
+        found = np.zeros(len(self.space.pairs))
+        for each in self.scorings:
+            if each.fitted:
+                found[each.pairs] = each.fitted.wide[2] / (each.fitted.wide[3] + 1e-300)
+        return found
 
     @cached_property
     def seen(self) -> Bools:
-        d = self.differences
-        if not d.noisy:
-            return self.witnesses >= 0
-        seen = (self.witnesses >= 0) | (self.significance > _SIGNIFICANT)
-        for pair in verdicts.tried(d):
-            seen[pair] |= verdicts.NoisyCase(d, pair).open
-        return seen
+        """A fit takes rounding for signal, since that is not random. There, only real stencils count."""
+        return self.shown if self.differences.blurred and not self.differences.noisy else self.promising
+
+    @cached_property
+    def promising(self) -> Bools:
+        """A fit speaks for a pair only until real stencils have: a difference that it predicts must be found."""
+        d, unshown = self.differences, self.suspected & ~self.shown
+        if not unshown.any():
+            return self.shown
+        sought = np.flatnonzero((d.quads.role == Role.VERDICT) & d.known)
+        sought = sought[np.unique(d.core[sought] * len(unshown) + d.quads.pair[sought], return_index=True)[1]]
+        failures = np.bincount(d.quads.pair[sought], minlength=len(unshown))
+        return np.asarray(self.shown | unshown & (self.significance > _SIGNIFICANT * 1.5**failures))
 
     @cached_property
     def confirmed(self) -> Bools:
         return verdicts.confirmed(self.differences)
 
     @cached_property
-    def adjacent(self) -> Bools:
-        """The graph of the pairs seen to interact."""
-        return np.asarray(self.seen[self.space.pair_index] & (self.space.pair_index >= 0))
-
-    @cached_property
-    def slices(self) -> list[Slice]:
-        d = self.differences
-        if d.noisy:
-            return []
-        surveyed = (d.quads.role == Role.SURVEY) & d.known & (d.step == self.wanted_step.size)
-        ample = surveyed.sum() > _AMPLE * self.seen.sum()
-        largest = slices.SMALL if self.wanted_step.rough or ample else slices.LARGEST
-        if self._planning and d.output and d.output.automatic:
-            largest = _LARGEST_FOR_AUTOMATIC
-        served = slices.neighbourhoods(self.adjacent, largest)
-        return [Slice(d, axes, pairs, self._planning) for axes, pairs in served.items()]
-
-    @cached_property
-    def fits(self) -> dict[int, Fitted]:
-        """Every pair that has a slice, trusted or not."""
-        return {
-            pair: Fitted(part, pair, self.step.size, self.samples.of(pair), self._hidden)
-            for part in self.slices
-            for pair in part.pairs
-        }
-
-    @cached_property
-    def fitted(self) -> dict[int, Fitted]:
-        return {pair: fit for pair, fit in self.fits.items() if fit.trusted}
-
-    @cached_property
-    def _scored_by_fit(self) -> dict[int, Fitted]:
-        """A fit that is lost still draws the best map, but a few real stencils give a better mean."""
-        return {
-            pair: fit
-            for pair, fit in self.fitted.items()
-            if not fit.slice.lost or np.count_nonzero(fit.samples.derivative) < 3
-        }
-
-    @cached_property
     def scores(self) -> Scores:
-        d = self.differences
-        magnitude, signed, low, high = (column.copy() for column in self.means.scores())
-        signed *= self.pooled / (magnitude + 1e-300)
-        magnitude = self.pooled.copy()
-        low, high = np.minimum(low, magnitude), np.maximum(high, 2 * magnitude - self.means.magnitude)
-        high = np.maximum(high, magnitude)
-        for pair, fit in self._scored_by_fit.items():
-            magnitude[pair], signed[pair] = fit.means[:2]
-            reach = magnitude[pair] if self._planning else fit.reach
-            low[pair], high[pair] = max(magnitude[pair] - reach, 0), magnitude[pair] + reach
-        if d.noisy:
-            raw = self._raw_means
-            low = np.where(self.seen, low, 0)
-            high = np.maximum(high, np.abs(raw.signed) + 2 * raw.signed_error)
-            if self.rough:
-                # Noise may hide how H changes sign, which puts its mean size anywhere up to that of the samples.
-                high = np.maximum(high, raw.scores()[3])
-        else:
-            # One difference is the integral of H over its stencil, so it stands in until a sample meets the feature.
-            missed = np.flatnonzero(self.seen & (magnitude == 0))
-            witness = self.witnesses[missed]
-            magnitude[missed], high[missed] = np.abs(d.value[witness]), np.inf
-            signed = np.where(np.isinf(high), magnitude * self._lean(np.isinf(high)), signed)
-            high[~self.seen] = self._floor if d.known.any() else np.inf
-        if self.step.spans_box:
-            # The other parameters sit at their ends too, which matters as much as H varies with them.
-            doubt = np.sqrt(np.maximum(self.means.square - self.means.signed**2, 0)) / 2
-            low, high = np.maximum(low - doubt, 0), high + doubt
-        return Scores(magnitude, signed, low, high)
-
-    def _lean(self, wanted: Bools) -> Floats:
-        """By pair, from -1 to 1, how its clear stencils of any step divide by sign."""
-        d, count = self.differences, len(wanted)
-        quads = np.flatnonzero(d.clear & (d.quads.pair >= 0) & wanted[d.quads.pair])
-        pair, derivative = d.quads.pair[quads], d.derivative(quads)
-        return np.bincount(pair, derivative, count) / (np.bincount(pair, np.abs(derivative), count) + 1e-300)
+        d, table = self.differences, np.zeros((4, len(self.space.pairs)))
+        table[3] = self._floor if d.known.any() else np.inf
+        for each in self.scorings:
+            table[:, each.pairs] = each.scores
+            if not each.fitted:
+                unsampled = each.pairs[~np.isin(each.pairs, each.samples.pair[each.samples.derivative != 0])]
+                table[0, unsampled] = np.abs(self._guesses[unsampled])
+                table[1, unsampled] = self._guesses[unsampled]
+        table[2, ~self.seen] = 0
+        return Scores(*table)
 
     @cached_property
     def _floor(self) -> float:
-        """The H that noise alone could show."""
-        d = self.differences
-        if d.noisy:
-            variance = self.samples.variance
-            return float(np.sqrt(np.median(variance))) if len(variance) else 0.0
-        return float(np.median(d.floor[d.known])) / self.step.size**2 if d.known.any() else 0.0
-
-    @cached_property
-    def squares(self) -> Floats:
-        """By pair, the mean of H²."""
-        square = self.means.square.copy()
-        for pair, fit in self._scored_by_fit.items():
-            square[pair] = fit.means[2]
-        return square
+        """The H that noise alone could show in a wide stencil."""
+        return self.differences.usual_floor(WIDE) / WIDE**2
 
     @cached_property
     def sd(self) -> float:
-        d, floor = self.differences, self._floor / 4
-        largest = np.abs(d.value[d.known]).max(initial=0)
-        tried_wide = (d.known & (d.step >= verdicts.CHECK_STEPS[0])).any()
-        if (
-            tried_wide
-            and largest < verdicts.LARGE * d.character.spread
-            and not (d.noisy or self.confirmed.any())
-        ):
-            # All that has been seen could be a solver's error, which must not be blown up to three SD.
-            floor = max(floor, largest / self.step.size**2)
-        return max(float(np.sqrt(self.squares.mean())), floor) or 1.0
-
-    @property
-    def _mapped(self) -> tuple[Samples, Means]:
-        """A rough output's noise is large where its H is, so taking it out of each sample would flatten the map."""
-        return (self._raw_samples, self._raw_means) if self.rough else (self.samples, self.means)
+        d, roots = self.differences, np.zeros(len(self.space.pairs))
+        for each in self.scorings:
+            roots[each.pairs] = each.roots
+        largest, floor = np.abs(d.value[d.known]).max(initial=0), 0.0
+        if not self.confirmed.any() and (d.blurred or largest < LARGE * d.character.spread):
+            # All that has been seen could be noise or a solver's error, which must not be blown up to three SD.
+            floor = (
+                min(largest, LARGE * d.character.spread + d.usual_floor(WIDE)) / max(self.step.size, 0.1) ** 2
+            )
+        return max(rms(roots), floor) or 1.0
 
     @cached_property
     def ceilings(self) -> Floats:
-        ceilings = self._mapped[0].largest(len(self.space.pairs))
-        ceilings[list(self.fitted)] = np.inf
-        return ceilings
+        ceilings = self.samples.largest(len(self.space.pairs))
+        for each in self.scorings:
+            if each.fitted:
+                top = np.abs(each.fitted.quadrature.derivative).max(axis=0) * each.unit
+                ceilings[each.pairs] = np.inf if len(each.fitted.slice.axes) <= SMALL else 1.5 * top
+        return np.maximum(ceilings, self.scores.magnitude)
+
+    def refutations(self, pair: int) -> Ints:
+        """For each sign that no real stencil has shown, how many lie where the fit is sure to find it."""
+        d, (scoring, which) = self.differences, self.scored_by[pair]
+        quads = d.stencils(pair)
+        quads = quads[d.known[quads] & np.isin(d.quads.role[quads], (Role.PEAK, Role.REFINE))][:40]
+        if not scoring.fitted or not len(quads) or self.signs[pair].sum() != 1 or d.blurred:
+            return np.zeros(2, int)
+        predicted = scoring.fitted.at_cores(d.core[quads])[:, which]
+        least = np.abs(scoring.fitted.quadrature.derivative[:, which]) @ scoring.fitted.quadrature.weight / 4
+        return np.where(self.signs[pair], 0, [(predicted < -least).sum(), (predicted > least).sum()])
+
+    def one_signed(self, pair: int) -> bool:
+        return pair in self.scored_by and bool((self.refutations(pair) >= REFUTATIONS).any())
+
+    def _strongest(self, pair: int) -> float:
+        """The largest real |H|, once stencils on the fit's peaks have had two chances to find a larger."""
+        d, quads = self.differences, self.differences.stencils(pair)
+        if (d.known[quads] & (d.quads.role[quads] == Role.PEAK)).sum() < 2 or not d.clear[quads].any():
+            return np.inf
+        return float(np.abs(d.derivative(quads[d.clear[quads]])).max())
+
+    def unknown(self, pair: int) -> Bools:
+        scoring, which = self.scored_by.get(pair, (None, 0))
+        if scoring and scoring.fitted and scoring.fitted.slice.failed.any():
+            return np.asarray(np.isnan(scoring.fitted.maps(which)[0]))
+        return super().unknown(pair)
 
     def _draw(self, pair: int) -> Floats:
-        if pair in self.fitted:
-            return self.fitted[pair].maps()
-        mapped, means = self._mapped
-        own, start = mapped.of(pair), np.array([means.magnitude[pair], means.signed[pair]])
-        if not own.derivative.any():
+        """The fit's map, plus what real stencils add to it, held to the global score."""
+        if pair not in self.scored_by:
             return np.zeros((2, 1, 1))
-        maps = start[:, None, None]
-        if len(own.pair) >= 4 and not self.step.spans_box:
-            maps = smooth(own.position, np.array([np.abs(own.derivative), own.derivative]), start, proof=0.5)
-        # Held to the global score, so that one lucky sample of a lesser pair does not draw a region.
-        largest = np.abs(own.derivative).max()
-        scale = self.pooled[pair] / start[0] if start[0] else 1
-        return np.asarray(np.clip(maps * scale, -largest, largest))
+        (scoring, which), scores = self.scored_by[pair], self.scores
+        flat = np.array([scores.magnitude[pair], scores.signed[pair]])[:, None, None]
+        maps, span = np.zeros((2, 1, 1)), scoring.samples.span(pair)
+        own, residuals = scoring.samples.take(span), scoring.residuals[:2, span]
+        if self.step.spans_box or not (scoring.fitted or len(own.pair) >= 4):
+            return flat
+        if scoring.fitted:
+            parts = scoring.fitted.maps(which) * (self.refutations(pair) < REFUTATIONS)[:, None, None]
+            parts = _held(parts, self._strongest(pair) / scoring.unit)
+            maps = np.nan_to_num([parts[1] + parts[0], parts[1] - parts[0]]).astype(float)
+            plain = np.array([np.abs(own.derivative), own.derivative]) / scoring.unit
+            residuals = np.where(
+                scoring.predicted[span], residuals, plain - maps.reshape(2, -1)[:, cells(own.position)]
+            )
+        maps = maps + smooth(own.position, residuals, np.zeros(2), proof=2.5 if scoring.fitted else 0.5)
+        magnitude, known = np.maximum(maps[0], 0), ~self.unknown(pair)
+        if not (mean := (magnitude * known).sum() / max(known.sum(), 1)):
+            return flat
+        maps = np.array([magnitude, np.clip(maps[1], -magnitude, magnitude)]) * known
+        # Beyond the error of summing, the map follows the score, as far as real stencils are behind that.
+        factor = scores.magnitude[pair] / scoring.unit / mean
+        maps *= min(factor / np.clip(factor, 0.95, 1.05), 1.5 + 0.5 * np.count_nonzero(own.derivative))
+        return np.asarray(maps * scoring.unit)
 
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
-        if pair in self.fitted:
-            return self.fitted[pair].spread_points()
-        return self._mapped[0].of(pair).spread_points(self.differences)
+        scoring, which = self.scored_by.get(pair, (None, 0))
+        if scoring and scoring.fitted:
+            points, size = scoring.fitted.spread_points(which, self.maps(pair)[0])
+            return points, size * scoring.unit
+        return self.samples.of(pair).spread_points(self.differences)

@@ -10,12 +10,11 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, optimize
 
-from hint_adaptive.study.records import Floats
+from hint_adaptive.study.records import Floats, Ints
 
 _MOST = 5
-_MOST_POINTS = 500
-_GAIN = 0.6
-"""A blob must leave less than this share of the squared residual."""
+_MOST_POINTS = 1000
+_MOST_AXES = 6
 _START_WIDTHS = (0.08, 0.2)
 _SHARPEST = 40
 
@@ -27,11 +26,12 @@ def _shapes(points: Floats, blobs: Floats) -> tuple[Floats, Floats, Floats]:
     return np.exp(-np.minimum(((offsets * roots) ** 2).sum(axis=2), 60)), offsets, roots
 
 
-def find(points: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The centres of the blobs that earn their place, and one over their squared widths."""
+def find(points: Floats, values: Floats, axes: Ints) -> tuple[Floats, Floats]:
+    """The centres of the blobs that earn their place, and one over their squared widths. `axes` has the
+    likeliest first."""
     points, values = (x[:: -(-len(x) // _MOST_POINTS)] for x in (points, values))
     count, size = points.shape
-    first, second = (points[:, axes] - 0.5 for axes in np.triu_indices(size, 1))
+    first, second = (points[:, side] - 0.5 for side in np.triu_indices(size, 1))
     powers = [(points - 0.5) ** power for power in range(5 if count > 20 * size else 4)]
     main = linalg.orth(np.hstack([*powers, first * second]))
 
@@ -39,32 +39,26 @@ def find(points: Floats, values: Floats) -> tuple[Floats, Floats]:
         return np.asarray(columns - main @ (main.T @ columns))
 
     blobs, left = np.empty((0, 1 + 2 * size)), beyond_main(values)
-    subsets = np.unique(
-        [
-            np.isin(range(size), axes)
-            for k in (1, 2, 3, size - 1, size)
-            for axes in combinations(range(size), k)
-        ],
-        axis=0,
-    )
+    axes = axes[:_MOST_AXES]
+    subsets = [np.isin(range(size), held) for k in range(len(axes)) for held in combinations(axes, k + 1)]
+    if size > _MOST_AXES:
+        subsets += [np.isin(range(size), held) for held in combinations(range(size), 2)]
     while (
         len(blobs) < _MOST and 2 * (blobs.size + blobs.shape[1]) < count - main.shape[1] and left.std() > 1e-9
     ):
-        starts = np.array(
-            [
-                [1, *points[k], *(axes / width + 0.3)]
-                for k in np.argsort(-np.abs(left))[:3]
-                for axes in subsets
-                for width in _START_WIDTHS
-            ]
-        )
-        shapes = beyond_main(_shapes(points, starts)[0])
+        centres, widths = points[np.argsort(-np.abs(left))[:3]], np.array(_START_WIDTHS)[:, None, None]
+        roots = (np.array(subsets) / widths + 0.3 * (size <= _MOST_AXES)).reshape(-1, size)
+        starts = np.array([[1, *centre, *root] for centre in centres for root in roots])
+        squares = np.hstack([(points - centre) ** 2 @ roots.T**2 for centre in centres])
+        shapes = beyond_main(np.exp(-np.minimum(squares, 60)))
         energy = (shapes**2).sum(axis=0) + 1e-12
         starts[:, 0] = left @ shapes / energy
         trial = np.vstack([blobs, starts[(starts[:, 0] ** 2 * energy).argmax()]])
         trial = _polish(points, values, trial, beyond_main, left.std() / 10)
         rest = beyond_main(values - _shapes(points, trial)[0] @ trial[:, 0])
-        if rest @ rest > (_GAIN if len(blobs) else 0.8) * (left @ left):
+        # The Bayesian information criterion. What the first blob leaves is no noise, so later ones need more.
+        needed = max(blobs.shape[1] * np.log(count) / count, 0.5 * bool(len(blobs)))
+        if rest @ rest > np.exp(-needed) * (left @ left):
             break
         blobs, left = trial, rest
     centres, roots = np.split(blobs[:, 1:], 2, axis=1)

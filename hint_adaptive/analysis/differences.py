@@ -1,10 +1,12 @@
 """The mixed differences of one output, and which of them rise above its noise."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hint_adaptive.analysis.character import characterise
+from hint_adaptive.analysis.character import EVEN_ROLES, characterise, rms
 from hint_adaptive.readouts.rounding import Rounding
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
@@ -13,6 +15,10 @@ SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
 _ROUND_OFF = 32 * np.finfo(float).eps
 _ROUGHNESS_MARGIN = 12
 _NOISE_MARGIN = 4.0
+WIDE = 0.5
+"""The nominal step of a core whose corners are about half of each range apart."""
+LARGE = 0.02
+"""As a share of the output's spread, a difference that matters."""
 
 
 def groups(*keys: Ints) -> tuple[Ints, Ints]:
@@ -20,6 +26,13 @@ def groups(*keys: Ints) -> tuple[Ints, Ints]:
     combined = np.ravel_multi_index(keys, [int(key.max(initial=0)) + 1 for key in keys])
     _, first, group = np.unique(combined, return_index=True, return_inverse=True)
     return first, group
+
+
+def distinct(table: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The first of each group of equal rows, in order, and each row's group."""
+    rows = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
+    _, first, group = np.unique(rows, return_index=True, return_inverse=True)
+    return np.sort(first), np.argsort(np.argsort(first))[group]
 
 
 class Differences:
@@ -56,17 +69,27 @@ class Differences:
         )
 
     @cached_property
-    def precision(self) -> Floats:
-        """The largest difference that round-off and quantisation alone can make."""
+    def _rounding(self) -> tuple[Floats, Floats]:
+        """By row, what round-off and what quantisation can add to a difference."""
         size = np.abs(self.values)
-        finite = size[size > 0]
+        usual = size[self._even & (size > 0)]
         # A value near zero may be what is left of large terms, and carry their round-off.
-        typical = 4 * np.quantile(finite[:: max(1, len(finite) // 2000)], 0.25) if len(finite) else 0.0
-        error = _ROUND_OFF * np.maximum(size, typical)
+        error = _ROUND_OFF * np.maximum(size, 4 * np.quantile(usual, 0.25) if len(usual) else 0.0)
         if self.output and self.output.error is not None:
             error += 4 * self.evidence.by_row(self.output.error)
-        gaps = 2.01 * Rounding.of(self.values).gaps(self.values[:, None])[:, 0]
-        floor = (error + gaps)[self.quads.rows].max(axis=1)
+        return error, 2.01 * Rounding.of(self.values).gaps(self.values[:, None])[:, 0]
+
+    @cached_property
+    def _even(self) -> Bools:
+        """By row, the first few thousand that have a value and were placed without regard to it."""
+        even = np.isin(self.evidence.rows.role, EVEN_ROLES) & np.isfinite(self.values)
+        return np.asarray(even & (even.cumsum() < 2000))
+
+    @cached_property
+    def precision(self) -> Floats:
+        """The largest difference that round-off and quantisation alone can make."""
+        error, gaps = self._rounding
+        floor, finite = (error + gaps)[self.quads.rows].max(axis=1), self.values[np.isfinite(self.values)]
         if self.space.discrete.any() and gaps.any():
             # Whole outputs of whole parameters are exact, however coarse they look.
             _, first, second = self.evidence.sides(np.arange(len(floor)))
@@ -78,65 +101,55 @@ class Differences:
     @cached_property
     def floor(self) -> Floats:
         """What one difference must exceed to be taken up."""
-        if self.noisy:
-            steps, which = np.unique(self.step, return_inverse=True)
-            noise = np.array([self.noise(step) for step in steps])[which]
-            return np.asarray(np.maximum(_NOISE_MARGIN * noise, self.precision))
-        rough = max(self.character.roughness, self.character.scatter)
-        return np.asarray(np.maximum(self.precision, _ROUGHNESS_MARGIN * rough))
+        steps, which = np.unique(self.step, return_inverse=True)
+        return np.asarray(np.maximum(self.precision, np.array([self._margin(step) for step in steps])[which]))
+
+    def _margin(self, step: float) -> float:
+        return _NOISE_MARGIN * self.noise(step) if self.noisy else _ROUGHNESS_MARGIN * self.character.noise
+
+    def usual_floor(self, step: float) -> float:
+        return max(self._margin(step), self._usual_precision)
+
+    @cached_property
+    def _usual_precision(self) -> float:
+        error, gaps = self._rounding
+        exact = self.space.discrete.all()
+        return float(np.quantile((error + gaps * (not exact))[self._even], 0.25)) if self._even.any() else 0.0
+
+    @property
+    def blurred(self) -> bool:
+        """Whether noise could hide a difference that matters from a single test."""
+        return self.usual_floor(WIDE) > LARGE * self.character.spread > 0
+
+    @property
+    def seeds_cancel_noise(self) -> bool:
+        """Whether a shared seed at least halves the noise of a wide difference."""
+        return bool(self.character.honours_seed) and self.noise(WIDE) < self.character.scatter
 
     @cached_property
     def clear(self) -> Bools:
         return np.asarray(np.abs(self.value) > self.floor)
 
     @cached_property
-    def _replicated(self) -> tuple[Floats, Floats, Ints]:
-        """The step, squared scatter and degrees of freedom of each quad that was run with several seeds."""
-        quads = np.flatnonzero(self.known & np.isin(self.quads.role, (Role.PROBE, Role.SURVEY, Role.REFINE)))
-        first, group = groups(self.core[quads], self.quads.pair[quads] + 1)
-        count = np.bincount(group)
-        mean = np.bincount(group, self.value[quads]) / count
-        scatter = np.bincount(group, (self.value[quads] - mean[group]) ** 2).astype(float)
-        return self.step[quads[first]][count > 1], scatter[count > 1], count[count > 1] - 1
+    def repeats(self) -> tuple[Ints, Ints, Floats]:
+        """By quad: a number that its reruns with other seeds share, how many of them are known, and their mean."""
+        if not self.noisy:
+            return np.arange(len(self.value)), self.known.astype(int), self.value
+        corners = self.evidence.rows.mask[self.quads.rows[:, :3]].reshape(len(self.value), -1)
+        group = groups(self.core, distinct(corners)[1])[1]
+        count = np.bincount(group, self.known).astype(int)[group]
+        total = np.bincount(group, np.where(self.known, self.value, 0))[group]
+        return group, count, total / np.maximum(count, 1)
 
     def noise(self, step: float) -> float:
         """The standard deviation of one difference of a stochastic output."""
-        steps, scatter, freedom = self._replicated
+        _, count, mean = self.repeats
+        repeated = self.known & (count > 1)
         # A shared seed cancels more of the noise at a smaller step; without one, every step has the same.
-        wider = steps >= step
-        for alike in (steps == step, wider) if self.character.honours_seed else ():
-            if freedom[alike].sum() >= 8:
-                return float(np.sqrt(scatter[alike].sum() / freedom[alike].sum()))
-        if freedom.sum() >= 8:
-            return float(np.sqrt(scatter.sum() / freedom.sum()))
+        for alike in (self.step == step, True) if self.character.honours_seed else (True,):
+            if (used := repeated & alike).sum() >= (8 if self.character.honours_seed else 16):
+                return rms((self.value - mean)[used] / np.sqrt(1 - 1 / count[used]))
         return 2 * self.character.scatter
-
-    @cached_property
-    def _twins(self) -> Ints:
-        """(n, 2): the first stencils of the widest survey that were run with two seeds."""
-        surveyed = (self.quads.role == Role.SURVEY) & self.known
-        quads = np.flatnonzero(surveyed & (self.step == self.step[surveyed].max(initial=0)))[:20_000]
-        first, group = groups(self.core[quads], self.quads.pair[quads])
-        twins = np.column_stack([quads[first][group], quads])
-        return np.asarray(twins[twins[:, 0] != twins[:, 1]])
-
-    @cached_property
-    def seeds_cancel_noise(self) -> bool:
-        """Whether a shared seed makes most stencils far quieter than their corners. Assumed until it is measured."""
-        if not self.character.honours_seed or not len(self._twins):
-            return bool(self.character.honours_seed)
-        gaps = np.abs(np.diff(self.value[self._twins]))
-        corner_gaps = np.abs(np.diff(self.values[self.quads.rows[self._twins]], axis=1))
-        # A stencil's gap is twice that of its corners if they are independent.
-        return bool(np.median(gaps) < 0.5 * corner_gaps.mean())
-
-    @cached_property
-    def seeds_move_stencils(self) -> bool:
-        """Whether a fifth of the stencils change noticeably with the seed. Assumed until it is measured."""
-        values = self.value[self._twins]
-        values = values[(np.abs(values) > self.precision[self._twins]).any(axis=1)]
-        moved = np.abs(values[:, 0] - values[:, 1]) > 0.05 * np.abs(values[:, 0])
-        return bool(5 * moved.sum() >= len(moved))
 
     def ends(self, quads: Ints) -> tuple[Floats, Floats]:
         """The values of a stencil's two parameters, (quads, 2), at its first row and at its last."""
@@ -156,6 +169,11 @@ class Differences:
     def centres(self, quads: Ints) -> Floats:
         rows = self.quads.rows[quads]
         return (self.evidence.points(rows[:, 0]) + self.evidence.points(rows[:, 3])) / 2
+
+    @cached_property
+    def screening(self) -> Bools:
+        """The first tests, which take in every pair once, and their halves."""
+        return np.isin(self.core, self.core[self.quads.role == Role.SCREEN])
 
     @cached_property
     def _by_pair(self) -> tuple[Ints, Ints]:

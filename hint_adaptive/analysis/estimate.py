@@ -7,9 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.analysis.steps import Step
 from hint_adaptive.study.records import Bools, Floats, Ints
 from hint_adaptive.study.results import CELLS
+
+
+class Step(NamedTuple):
+    size: float
+    reason: str
+
+    @property
+    def spans_box(self) -> bool:
+        """Its stencils all cover the centre, so they cannot tell places apart."""
+        return self.size >= 0.5
 
 
 class Scores(NamedTuple):
@@ -72,12 +81,35 @@ class Estimate(ABC):
             return maps
         return self._maps[pair]
 
+    def unknown(self, pair: int) -> Bools:
+        """The cells of its map in which the simulator has only failed."""
+        return np.zeros((CELLS, CELLS), bool)
+
+    def one_signed(self, pair: int) -> bool:
+        """Whether the sign that no real stencil shows has been sought, and not found."""
+        return False
+
+    @cached_property
+    def signs(self) -> Bools:
+        """(pairs, 2): whether a real stencil has shown H negative, and positive."""
+        d, (_, _, mean) = self.differences, self.differences.repeats
+        shown, quads = np.zeros((len(self.space.pairs), 2), bool), np.flatnonzero(self._sureness > 0)
+        shown[d.quads.pair[quads], (mean[quads] * np.sign(d.area(quads)) > 0).astype(int)] = True
+        return shown
+
+    @cached_property
+    def _sureness(self) -> Floats:
+        """By stencil, the |H| that is left of its repeats' mean when the noise floor is taken off."""
+        d, (_, count, mean) = self.differences, self.differences.repeats
+        quads, size = np.flatnonzero(d.known & (d.quads.pair >= 0)), np.zeros(len(mean))
+        # Repeats were asked for on purpose, so their mean is not the luckiest of many.
+        floor = d.floor[quads] / np.sqrt(count[quads]) / (1 + (count[quads] > 2))
+        size[quads] = (np.abs(mean[quads]) - floor) / np.abs(d.area(quads))
+        return size
+
     @cached_property
     def peaks(self) -> Ints:
-        """By pair, its strongest clear stencil: at the chosen step, or else at any; -1 for none."""
-        d = self.differences
-        size = np.zeros(len(d.value))
-        stencils = np.flatnonzero(d.clear & (d.quads.pair >= 0))
-        size[stencils] = np.abs(d.derivative(stencils))
-        best = d.strongest(d.clear & (d.step == self.step.size), size)
-        return np.where(best >= 0, best, d.strongest(d.clear, size))
+        """By pair, its surely strongest stencil: at the chosen step, or else at any; -1 for none."""
+        d, size = self.differences, self._sureness
+        best = d.strongest((size > 0) & (d.step == self.step.size), size)
+        return np.where(best >= 0, best, d.strongest(size > 0, size))

@@ -1,151 +1,224 @@
-"""A pair's map and scores from its slice's fit, held to what real stencils have shown."""
+"""What a slice's fit predicts at one step: means over the box, their uncertainty, and maps."""
 
-import weakref
-from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from hint_adaptive.analysis.samples import Samples
-from hint_adaptive.analysis.slices import SMALL, Slice
-from hint_adaptive.analysis.smoothing import cells, smooth
-from hint_adaptive.analysis.surrogate import Surrogate
-from hint_adaptive.study.records import Floats, Ints, Role
+from hint_adaptive.analysis.differences import WIDE
+from hint_adaptive.analysis.layers import SMALL
+from hint_adaptive.analysis.slices import Slice
+from hint_adaptive.study.records import Bools, Floats, Ints
+from hint_adaptive.study.results import CELLS
 
-_EXACT_RESIDUALS = 1500
-_CHECKS_TO_DISTRUST = 6
-_MOST_KEPT = 800
-"""Summaries, over all the fits in the process: 200 MB."""
-_kept: deque[tuple[weakref.ref[Surrogate], Hashable]] = deque()
+T = TypeVar("T")
+_WORK = (3e6, 4e7)
+"""Terms times axes times cores that a mean may cost, in planning and in a report."""
+_PROBES = (32, 400)
+_BOXES = 128
+_HIDDEN = 48
+_CENTRES = (np.arange(CELLS) + 0.5) / CELLS
+
+
+def sobol(size: int, count: int, seed: np.random.Generator | int) -> Floats:
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.Sobol(size, rng=seed).random_base2(int(np.ceil(np.log2(count))))[:count])
+
+
+class Quadrature(NamedTuple):
+    """Cores whose weighted mean is that over the part of the box where the simulator works."""
+
+    base: Floats
+    far: Floats
+    weight: Floats
+    derivative: Floats
+    """(cores, pairs)"""
+
+
+class Probes(NamedTuple):
+    """Stencils at which the fit's uncertainty is known. Each pair's weights add to 1."""
+
+    which: Ints
+    weight: Floats
+    derivative: Floats
+    doubt: Floats
 
 
 class Fitted:
-    def __init__(self, part: Slice, pair: int, step: float, samples: Samples, hidden: int) -> None:
-        self.slice, self.pair, self.step, self.hidden = part, pair, step, hidden
-        self.samples = samples
-        """Real stencils, which the fit has not seen."""
+    """All in the slice's unit, and by the slice's pairs."""
 
-    def _summary(self, fit: Surrogate) -> Floats:
-        """The means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
-        key = (self.pair, self.step, self.hidden, int(self.slice.failed.sum()))
-        if (summary := fit.drawn.get(key)) is None:
-            fit.drawn[key] = summary = self.slice.moments(self.pair, self.step, fit, self.hidden)
-            _kept.append((weakref.ref(fit), key))
-            if len(_kept) > _MOST_KEPT:
-                owner, oldest = _kept.popleft()
-                if alive := owner():
-                    alive.drawn.pop(oldest, None)
-        return summary
+    def __init__(self, part: Slice, step: float) -> None:
+        self.slice, self.step, self.fit = part, step, part.fit
+        self._key = (step, part.planning, part.axes.tobytes(), part.pairs.tobytes(), int(part.failed.sum()))
 
-    @cached_property
-    def checks(self) -> Ints:
-        """Real stencils, each placed where the fit of its day was strongest."""
-        d = self.slice.differences
-        quads = d.stencils(self.pair)
-        return np.extract(d.quads.role[quads] == Role.PEAK, quads)
+    def _kept(self, name: Hashable, make: Callable[[], T]) -> T:
+        if (key := (name, *self._key)) not in self.fit.kept:
+            if len(self.fit.kept) > 30:
+                self.fit.kept.clear()
+            self.fit.kept[key] = make()
+        found: T = self.fit.kept[key]
+        return found
 
-    @cached_property
-    def shown(self) -> float:
-        """The largest |H| of a real stencil."""
-        d = self.slice.differences
-        quads = d.stencils(self.pair)
-        return float(np.abs(d.derivative(quads[d.clear[quads]])).max(initial=0))
+    def on_lattice(self, draws: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Stencils whose ends are among a hundred places on each axis, shifted at random as one."""
+        cells = max(round(CELLS * (1 - self.step)), 1)
+        placed = (np.minimum(draws * cells // 1, cells - 1) + rng.random(draws.shape[1])) / cells
+        discrete = self.slice.differences.space.discrete[self.slice.axes]
+        ends = self.slice.stencils(np.where(discrete, draws, placed), self.step)
+        return np.where(discrete, ends[0], ends[0].round(12)), np.where(discrete, ends[1], ends[1].round(12))
 
-    @property
-    def claimed(self) -> float:
-        """The top of the fit's map."""
-        return float(np.nan_to_num(self._summary(self.slice.fit)[0]).max())
-
-    @property
-    def trusted(self) -> bool:
-        """False when stencils on the fit's peaks fall short even of its average, as beside a rough main effect."""
-        if not self.slice.ready or np.isnan(square := self._summary(self.slice.fit)[2]).all():
-            return False
-        answered = self.slice.differences.known[self.checks].sum()
-        return bool(answered < _CHECKS_TO_DISTRUST or self.shown > 0.6 * np.sqrt(np.nanmean(square)))
-
-    def _held(self, size: Floats) -> Floats:
-        """The factor that lets a magnitude grow only logarithmically past the strongest real stencil."""
-        excess = np.maximum(size / (self.shown * (1.3 if len(self.checks) else 3) + 1e-300), 1)
-        return np.asarray((1 + 0.3 * np.log(excess)) / excess)
-
-    def _layers(self, fit: Surrogate) -> Floats:
-        summary = self._summary(fit)
-        factor = self._held(summary[0])
-        return np.asarray(summary * np.array([factor, factor, factor**2]))
-
-    @cached_property
-    def layers(self) -> Floats:
-        return self._layers(self.slice.fit)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """Real minus fitted |H|, H and H², for each sample."""
-        real = self.samples.derivative
-        if len(real) > _EXACT_RESIDUALS:
-            fitted = np.nan_to_num(self.layers).reshape(3, -1)[:, cells(self.samples.position)]
-        else:
-            evidence = self.slice.differences.evidence
-            start, end = (evidence.points(evidence.quads.rows[self.samples.quad, k]) for k in (0, 3))
-            axes = self.slice.axes
-            value = self.slice.fit.at_stencils(self.slice.pairs[self.pair], start[:, axes], end[:, axes])
-            value *= self._held(np.abs(value))
-            fitted = np.array([np.abs(value), value, value**2])
-        return np.asarray(np.array([np.abs(real), real, real**2]) - fitted)
-
-    @cached_property
-    def _corrections(self) -> tuple[Floats, Floats]:
-        """What real stencils add to each of the three means, as far as it exceeds its error, and that error."""
-        weight = self.samples.weight / max(self.samples.weight.sum(), 1e-300)
-        share = (weight**2).sum()
-        if not 0 < share < 0.4:
-            return np.zeros(3), np.full(3, np.inf)
-        mean = self.residuals @ weight
-        # Stencils that all missed a narrow feature agree with each other, and say nothing about it.
-        unseen = 0.3 * np.nanstd(self.layers, axis=(1, 2))
-        variance = ((self.residuals - mean[:, None]) ** 2) @ weight**2 / (1 - share) + unseen**2 * share
-        return mean * mean**2 / (mean**2 + 2 * variance + 1e-300), np.sqrt(variance)
-
-    @cached_property
-    def means(self) -> Floats:
-        plain = np.nanmean(self.layers, axis=(1, 2))
-        corrected = plain + self._corrections[0]
-        return np.array([max(corrected[0], plain[0] / 20), corrected[1], max(corrected[2], plain[2] / 400)])
-
-    @cached_property
-    def reach(self) -> float:
-        """Half the width of the global score's interval."""
-        reach = 2.5 * self._corrections[1][0]
-        # Drawing every pair of a large slice twice is slow, and real stencils have measured the error.
-        if len(self.slice.axes) <= SMALL or np.isinf(reach):
-            drift = np.abs(self.layers[0] - self._layers(self.slice.earlier_fit)[0])
-            reach = min(reach, np.nanmean(drift) + abs(self._corrections[0][0]))
-        return float(reach + 0.02 * self.means[0])
-
-    def maps(self) -> Floats:
-        residual = smooth(self.samples.position, self.residuals[:2], np.zeros(2), proof=2.5)
-        magnitude, signed = np.nan_to_num(self.layers[:2] + residual)
-        magnitude = np.maximum(magnitude, 0)
-        return np.array([magnitude, np.clip(signed, -magnitude, magnitude)])
-
-    def spread_points(self) -> tuple[Floats, Floats]:
-        rng = np.random.default_rng(0)
-        magnitude = np.nan_to_num(self.layers[0]).ravel() ** 2 + 1e-300
-        chosen = rng.choice(magnitude.size, 2000, p=magnitude / magnitude.sum())
-        draws = rng.random((len(chosen), len(self.slice.axes)))
-        axes = list(self.slice.pairs[self.pair])
-        draws[:, axes] = (
-            np.column_stack(np.unravel_index(chosen, self.layers[0].shape)) + draws[:, axes]
-        ) / len(self.layers[0])
-        points = rng.random((len(chosen), len(self.slice.mask)))
-        points[:, self.slice.axes] = draws
-        return points, self.magnitude_at(points, self.step)
-
-    def magnitude_at(self, centres: Floats, step: float) -> Floats:
-        """The fit's |H| for stencils around points of the whole box; 0 where the simulator fails."""
-        part = self.slice
-        start, end = (x[:, part.axes] for x in part.differences.space.stencils_at(centres, step, self.pair))
-        return np.abs(part.fit.at_stencils(part.pairs[self.pair], start, end)) * part.works(
-            centres[:, part.axes]
+    def _boxes(self) -> tuple[Floats, Floats]:
+        """Around points at which the fit finds H large or itself wrong."""
+        used = slice(None, None, 1 + len(self.fit.points) // 200)
+        points, misfit = self.fit.points[used], np.abs(self.fit.misfit[used]) + 1e-300
+        size = (
+            np.abs(self.slice.derivatives(*self.on_lattice(points, np.random.default_rng(0)))).sum(axis=1)
+            + 1e-300
         )
+        chance = np.cumsum(size / size.sum() + misfit / misfit.sum() / 2)
+        chosen = points[np.searchsorted(chance, (np.arange(_BOXES) + 0.5) / _BOXES * chance[-1])]
+        reach = KDTree(self.fit.points).query(chosen, [min(4, len(points))], p=np.inf)[0] + self.step
+        return np.maximum(chosen - reach, 0), np.minimum(chosen + reach, 1)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Quadrature:
+        """Half uniform and half in the boxes, so that a narrow feature is met often."""
+        part, (low, high) = self.slice, self._kept("boxes", self._boxes)
+        draws, box = (
+            sobol(len(part.axes), 2 * count, rng),
+            rng.permutation(max(count, _BOXES))[:count] % _BOXES,
+        )
+        draws[count:] = low[box] + draws[count:] * (high - low)[box]
+        inside = np.ones((2 * count, _BOXES), bool)
+        for column, least, most in zip(draws.T, low.T, high.T, strict=True):
+            inside &= (least <= column[:, None]) & (column[:, None] <= most)
+        weight = (part.works(draws) + 1e-12) / (1 + inside @ (1 / (high - low).prod(axis=1)) / _BOXES)
+        (lower, upper), turned = self.on_lattice(draws, rng), rng.random(draws.shape) < 0.5
+        base, far = np.where(turned, upper, lower), np.where(turned, lower, upper)
+        return Quadrature(base, far, weight / weight.sum(), part.derivatives(base, far))
+
+    @cached_property
+    def quadrature(self) -> Quadrature:
+        cost = (len(self.fit.points) + len(self.fit.centres) + len(self.slice.pairs)) * len(self.slice.axes)
+        count = 2 ** int(
+            np.clip(np.log2(_WORK[not self.slice.planning] / cost / 2), 7, 12 - 4 * self.slice.planning)
+        )
+        return self._kept("quadrature", lambda: self.draw(count, np.random.default_rng(len(self.fit.points))))
+
+    @cached_property
+    def probes(self) -> Probes:
+        return self._kept("probes", self._probe)
+
+    def _probe(self) -> Probes:
+        """Every pair has a few, and the strong ones more."""
+        (base, far, weight, derivative), rng = self.quadrature, np.random.default_rng(0)
+        size, count = weight @ np.abs(derivative) + 1e-300, _PROBES[not self.slice.planning]
+        which = np.arange(len(size)).repeat(
+            np.ceil(count / 2 * (1 / len(size) + size / size.sum())).astype(int)
+        )
+        core = rng.choice(np.flatnonzero(weight > 1e-10 * weight.max()), len(which))
+        corners = self.slice.corners(base[core], far[core], which)
+        area = np.abs(np.take_along_axis((far - base)[core], self.slice.places[which], 1).prod(axis=1))
+        share = weight[core] / np.bincount(which, weight[core])[which]
+        return Probes(which, share, derivative[core, which], self.fit.doubts(corners, base[:0])[0] / area)
+
+    def at_cores(self, cores: Ints) -> Floats:
+        """H at real cores, (cores, pairs)."""
+        known, axes = self.slice.differences.evidence.cores, self.slice.axes
+        base, far = known.base[cores][:, axes], known.far[cores][:, axes]
+        key = hash(base.tobytes() + far.tobytes())
+        return self._kept(key, lambda: self.slice.derivatives(base, far))
+
+    @cached_property
+    def wide(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """By pair, the ends of the wide core with the largest predicted difference, its size and its doubt."""
+        return self._kept("wide", self._widest)
+
+    def _widest(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Cores between two evaluated points, since the fit is surest there."""
+        part, rng, points = self.slice, np.random.default_rng(0), self.fit.points
+        count, every = 128, np.arange(len(part.pairs))
+        base, far = points[rng.integers(len(points), size=(2, count))]
+        base[:20] = points[np.argsort(-np.abs(self.fit.dual))[np.arange(20) % len(points)]]
+        size = np.abs(self.fit.differences(base, far)[:, part.columns])
+        size *= np.abs(far - base)[:, part.places].min(axis=2) > 0.1
+        if part.failed.any():
+            for core, which in zip(np.argsort(-size, axis=0)[:20], [every] * 20, strict=True):
+                corners = part.corners(base[core], far[core], which).reshape(-1, len(part.axes))
+                size[core, which] *= part.works(corners).reshape(-1, 4).all(axis=1)
+        best = size.argmax(axis=0)
+        doubt = self.fit.doubts(part.corners(base[best], far[best], every), base[:0])[0]
+        # Learnt variances are too sure, and no design knows a difference better than a factorial one.
+        least = 2 * part.differences.noise(WIDE) / part.unit / np.sqrt(len(part.rows))
+        return base[best], far[best], size[best, every], np.hypot(doubt, least)
+
+    def _field(self, which: int, centres: Floats, hidden: Floats) -> Floats:
+        """H as (hidden, centres, centres)."""
+        part, (i, j) = self.slice, self.slice.places[which]
+        ends = np.array(part.differences.space.stencils_at(part.embed(centres[:, None]), self.step))
+        ends = ends[..., part.axes[[i, j]]].round(12)
+        (first, rows), (second, columns) = (np.unique(ends[..., k], return_inverse=True) for k in (0, 1))
+        planes = self.fit.planes((i, j), [first, second], hidden)
+        planes = (planes[:, rows[1]] - planes[:, rows[0]]) / (ends[1] - ends[0])[:, :1]
+        return np.asarray((planes[..., columns[1]] - planes[..., columns[0]]) / (ends[1] - ends[0])[:, 1])
+
+    def _hidden(self, which: int) -> tuple[Floats, Floats]:
+        """Values for the axes outside a pair, and their weights in a uniform mean."""
+        part, others = self.slice, len(self.slice.axes) - 2
+        count = (
+            1
+            if not others
+            else _HIDDEN // (6 if part.planning else 2 if others == 1 else 3 if others > SMALL - 2 else 1)
+        )
+        narrow = 1 < others <= SMALL - 2
+        draws = part.snap(sobol(len(part.axes), count * (1 + 7 * narrow), 0))
+        if others == 1:
+            draws = part.snap(np.tile((np.arange(count)[:, None] + 0.5) / count, 3))
+        if not narrow:
+            return draws, np.ones(count)
+        # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
+        size = np.abs(self._field(which, _CENTRES[2::5], draws)).max(axis=(1, 2)) + 1e-300
+        density = 0.3 + 0.7 * size / size.mean()
+        order = np.argsort(density, kind="stable")
+        chosen = order[np.searchsorted(density[order].cumsum(), (np.arange(count) + 0.5) * 8)]
+        return draws[chosen], 1 / density[chosen]
+
+    def maps(self, which: int) -> Floats:
+        """The means of H's negative and of its positive part; NaN where the simulator only fails."""
+        return self._kept(("maps", which), lambda: self._maps(which))
+
+    def _maps(self, which: int) -> Floats:
+        hidden, weights = self._hidden(which)
+        field, share = (
+            self._field(which, _CENTRES, hidden),
+            weights[:, None, None] * self._works(which, hidden),
+        )
+        total = share.sum(axis=0)
+        parts = [(np.maximum(sign * field, 0) * share).sum(axis=0) for sign in (-1, 1)]
+        return np.asarray(np.array(parts) / np.where(total, total, np.nan), "f4")
+
+    def _works(self, which: int, hidden: Floats) -> Bools:
+        if not self.slice.failed.any():
+            return np.ones((1, 1, 1), bool)
+        (i, j), coarse = self.slice.places[which], _CENTRES[2::4]
+        where = np.tile(hidden[:, None, None], (1, len(coarse), len(coarse), 1))
+        where[..., i], where[..., j] = coarse[:, None], coarse
+        works = self.slice.works(where.reshape(-1, hidden.shape[1])).reshape(where.shape[:3])
+        return works.repeat(4, axis=1).repeat(4, axis=2)
+
+    def spread_points(self, which: int, magnitude: Floats) -> tuple[Floats, Floats]:
+        """Points where a pair's map is strong, uniform in the other parameters, and |H| at each."""
+        part, rng, chance = (
+            self.slice,
+            np.random.default_rng(0),
+            (magnitude / (magnitude.max() + 1e-300)) ** 2,
+        )
+        chance = (chance + 1e-12).ravel()
+        cells = np.unravel_index(rng.choice(CELLS**2, 2000, p=chance / chance.sum()), magnitude.shape)
+        points, axes = rng.random((len(cells[0]), len(part.mask))), part.axes[part.places[which]]
+        points[:, axes] = (np.column_stack(cells) + points[:, axes]) / CELLS
+        ends = part.differences.space.stencils_at(points, self.step, part.pairs[which])
+        size = np.abs(part.derivatives(*(end[:, part.axes] for end in ends))[:, which])
+        return points, size * part.works(points[:, part.axes])

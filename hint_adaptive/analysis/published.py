@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from hint_adaptive.analysis import samples
-from hint_adaptive.analysis.estimate import Estimate, Scores
+from hint_adaptive.analysis.character import rms
+from hint_adaptive.analysis.estimate import Estimate, Scores, Step
 from hint_adaptive.analysis.samples import Samples
-from hint_adaptive.analysis.steps import Step
 from hint_adaptive.study.records import Bools, Floats
 from hint_adaptive.study.results import CELLS
 from hint_adaptive.study.spec import FINEST_STEP
@@ -21,9 +21,9 @@ def clipping(derivatives: Floats) -> tuple[float, float, float]:
         return 0.0, 0.0, 1.0
     low, high = np.quantile(derivatives, [_CLIP, 1 - _CLIP])
     clipped = np.clip(derivatives, low, high)
-    size = np.abs(clipped).mean()
+    size, deviation = np.abs(clipped).mean(), rms(clipped - clipped.mean())
     # A constant H has only round-off for a deviation.
-    return low, high, float(clipped.std() if clipped.std() > 1e-6 * size else size or 1.0)
+    return low, high, float(deviation if deviation > 1e-6 * size else size or 1.0)
 
 
 def interpolate(position: Floats, values: Floats) -> Floats:
@@ -51,7 +51,7 @@ class Published(Estimate):
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(*samples.means(self.samples, len(self.space.pairs)).scores())
+        return samples.plain_scores(self.samples, len(self.space.pairs))
 
     @cached_property
     def _clipping(self) -> tuple[float, float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 from hint_adaptive.analysis import coverage, windows
 from hint_adaptive.analysis.adaptive import Adaptive
 from hint_adaptive.analysis.bounds import confining
+from hint_adaptive.analysis.differences import LARGE, SIGNS, WIDE
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.smoothing import cells
 from hint_adaptive.study.records import Floats, Ints
@@ -18,15 +19,23 @@ _FIRM = 0.2
 SETTLED_HIDDEN_SHARE = 0.02
 
 
-def _effect(signed: float, magnitude: float) -> Effect:
-    return "mixed" if abs(signed) < 0.6 * magnitude else "synergy" if signed > 0 else "antagonism"
-
-
 class Ranking:
     def __init__(self, estimate: Estimate) -> None:
         self.estimate = estimate
         self.space = estimate.space
         self.threshold = estimate.study.threshold
+
+    def _effect(self, pair: int, signed: float, magnitude: float) -> Effect | None:
+        """A fit rings beside a kink, so `mixed` needs real stencils of both signs, and a sign must not go
+        against the only one that they show."""
+        negative, positive = self.estimate.signs[pair]
+        if abs(signed) < 0.6 * magnitude:
+            if not self.estimate.one_signed(pair):
+                return "mixed" if negative and positive else None
+            signed = 1 if positive else -1
+        if signed > 0:
+            return "synergy" if positive or not negative else None
+        return "antagonism" if negative or not positive else None
 
     @cached_property
     def local_scores(self) -> Ints:
@@ -49,12 +58,7 @@ class Ranking:
         # Until it is confirmed, whatever a stochastic output shows may be noise.
         proven = estimate.confirmed & estimate.differences.noisy
         if by == "global":
-            magnitude = estimate.scores.magnitude
-            unpooled = estimate.differences.noisy and not (isinstance(estimate, Adaptive) and estimate.rough)
-            doubtful = unpooled & ~(proven | (estimate.scores.low > magnitude / 2))
-            ceiling = magnitude[proven].max() if proven.any() else np.inf
-            capped = np.where(doubtful, np.minimum(magnitude, ceiling), magnitude)
-            return np.lexsort((-magnitude, doubtful, -capped))
+            return np.argsort(-estimate.scores.magnitude, kind="stable")
         verdict = estimate.seen.astype(int) + estimate.confirmed
         return np.lexsort((-estimate.scores.magnitude, -verdict, -self.local_scores[:, 0], ~proven))
 
@@ -72,7 +76,7 @@ class Ranking:
                 local_score=local[0],
                 local_interval=(local[1], local[2]),
                 verdict="confirmed" if confirmed else "undecided" if seen else "not_seen",
-                effect=_effect(signed, magnitude) if seen else None,
+                effect=self._effect(pair, signed, magnitude) if seen else None,
                 regions=self._regions(pair) if local[0] else [self._everywhere(pair)] if confirmed else [],
                 peak=peaks.get(pair),
             )
@@ -94,7 +98,15 @@ class Ranking:
         corners, corner = np.unique(rows[:, 0], return_inverse=True)
         points = self.space.points(d.evidence.points(corners))
         stepped = self.space.values(self.space.pairs[pairs], np.maximum(start, end))
-        columns = (pairs, corner, stepped, d.values[rows], d.derivative(quads), rows)
+        outputs, (group, count, _) = d.values[rows], d.repeats
+        for k in np.flatnonzero(count[quads] > 1):
+            reruns = d.quads.rows[(group == group[quads[k]]) & d.known]
+            outputs[k] = d.values[reruns].mean(axis=0)[np.arange(4) ^ ((start > end)[k] @ [1, 2])]
+        area = np.abs(d.area(quads))
+        errors = np.array([d.noise(step) if d.noisy else 0.0 for step in d.step[quads]]) / np.sqrt(
+            count[quads]
+        )
+        columns = (pairs, corner, stepped, outputs, outputs @ SIGNS / area, rows, errors, count[quads])
         return {
             pair: Peak.model_construct(
                 point=points[k].copy(),
@@ -103,8 +115,12 @@ class Ranking:
                 additive=y[1] + y[2] - y[0],
                 derivative=derivative,
                 rows=tuple(own),
+                error=error,
+                repeats=repeats,
             )
-            for pair, k, high, y, derivative, own in zip(*(x.tolist() for x in columns), strict=True)
+            for pair, k, high, y, derivative, own, error, repeats in zip(
+                *(x.tolist() for x in columns), strict=True
+            )
         }
 
     def _everywhere(self, pair: int) -> Region:
@@ -112,7 +128,7 @@ class Ranking:
         return Region(
             bounds={self.space.names[k]: self.space.axes[k].ends for k in self.space.pairs[pair]},
             strength=scores.magnitude[pair] / self.estimate.sd,
-            effect=_effect(scores.signed[pair], scores.magnitude[pair]),
+            effect=self._effect(pair, scores.signed[pair], scores.magnitude[pair]),
         )
 
     def _regions(self, pair: int) -> list[Region]:
@@ -122,7 +138,7 @@ class Ranking:
         axes = self.space.pairs[pair]
         points, size = self.estimate.spread_points(pair)
         regions = []
-        for spot in windows.hot_spots(magnitude, self.threshold):
+        for spot in windows.hot_spots(magnitude, self.threshold, self.estimate.step.size):
             bounds = {
                 self.space.names[k]: self.space.bounds(k, along.min() / CELLS, (along.max() + 1) / CELLS)
                 for k, along in zip(axes, np.nonzero(spot), strict=True)
@@ -131,7 +147,7 @@ class Ranking:
             if inside.any():
                 hot = size[inside] > 0.1 * np.quantile(size[inside], 0.98)
                 bounds = bounds | confining(self.space, points[inside], hot) | bounds
-            effect = _effect(signed[spot].sum(), magnitude[spot].sum())
+            effect = self._effect(pair, signed[spot].sum(), magnitude[spot].sum())
             regions.append(Region(bounds=bounds, strength=magnitude[spot].max(), effect=effect))
         return regions
 
@@ -141,8 +157,13 @@ class Ranking:
         d = self.estimate.differences
         looks: Floats = coverage.looks(d, d.known)
         for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
-            looks[list(part.pairs)] += coverage.spread_looks(part.points[np.isfinite(part.values)], part.snap)
+            looks[part.pairs] += coverage.spread_looks(part.points[part.works_at], part.snap)
         return coverage.hidden_share(looks.min())
+
+    @property
+    def hidden_effect(self) -> float:
+        """The largest departure from additivity that noise hides from one look."""
+        return self.estimate.differences.usual_floor(WIDE)
 
     @cached_property
     def settled(self) -> float:
@@ -151,7 +172,9 @@ class Ranking:
         order = self.order("global")
         leaders = order[estimate.seen[order]][:_LEADERS]
         if not len(leaders):
-            return min(SETTLED_HIDDEN_SHARE / self.hidden_share, 1)
+            d = estimate.differences
+            sharp = LARGE * d.character.spread / self.hidden_effect if d.blurred else float(d.known.any())
+            return min(SETTLED_HIDDEN_SHARE / self.hidden_share, 1) * sharp
         low, high = scores.low[leaders], scores.high[leaders]
         rivals = ((scores.high >= low[:, None]) & (scores.low <= high[:, None])).sum(axis=1) - 1
         firm = np.isfinite(high) & ((high - low <= 2 * _FIRM * scores.magnitude[leaders]) | (rivals == 0))
@@ -178,6 +201,6 @@ class Ranking:
             stochastic=found.stochastic,
             honours_seed=found.honours_seed,
             carries_state=found.carries_state,
-            noise=max(found.scatter, found.roughness),
+            noise=found.noise,
             remarks=remarks,
         )

@@ -1,144 +1,148 @@
-"""Slices: where a pair interacts with few other parameters, its whole map lies in their subspace.
+"""Slices: the subspaces in which the output is fitted, and the runs that lie in each.
 
 If H for a pair depends on a third parameter, that one interacts with both. So the pair and its common
 neighbours can be varied alone, around one anchor, and every evaluation there informs all the pairs among them.
 """
 
-from functools import cached_property, lru_cache
+import math
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from hint_adaptive.analysis import surrogate
-from hint_adaptive.analysis.differences import Differences
-from hint_adaptive.analysis.surrogate import Shape, Surrogate
+from hint_adaptive.analysis import fitting
+from hint_adaptive.analysis.character import sentinels
+from hint_adaptive.analysis.differences import WIDE, Differences, distinct
+from hint_adaptive.analysis.layers import SMALL
+from hint_adaptive.analysis.runs import Runs
+from hint_adaptive.analysis.surrogate import Surrogate
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
-from hint_adaptive.study.results import CELLS
 
-SMALL = 5
-"""Up to this many parameters, even a rough output is worth fitting."""
-LARGEST = 12
+LARGEST = 64
 _MOST_SLICES = 40
 _BORROWED = 400
 _CLOSEST = 0.002
-_RUNGS = np.append(0, 40 * 1.25 ** np.arange(20)).astype(int)
-_ALWAYS_REFIT = 200
-_CENTRES = (np.arange(CELLS) + 0.5) / CELLS
+_ALWAYS_REFIT = 40
 
 
-def neighbourhoods(adjacent: Bools, largest: int) -> dict[tuple[int, ...], list[tuple[int, int]]]:
-    """The pairs that each subspace of up to `largest` parameters serves; none if they are too many to pay for."""
+def neighbourhoods(adjacent: Bools) -> dict[tuple[int, ...], Ints]:
+    """The (pairs, 2) that each subspace serves. The large ones merge, so that their pairs share every run."""
     edges = np.argwhere(np.triu(adjacent))
     members = adjacent[edges[:, 0]] & adjacent[edges[:, 1]]
     np.put_along_axis(members, edges, True, axis=1)
-    sizes = members.sum(axis=1)
-    served: dict[tuple[int, ...], list[tuple[int, int]]] = {}
-    for edge in sorted(np.flatnonzero(sizes <= largest), key=lambda edge: -sizes[edge]):
-        own = tuple(np.flatnonzero(members[edge]).tolist())
-        # A small subspace is cheaper alone, and its features do not drown in its neighbours'.
-        wider = (axes for axes in served if len(own) > SMALL and set(own) <= set(axes))
-        served.setdefault(next(wider, own), []).append(tuple(edges[edge].tolist()))
-        if len(served) > _MOST_SLICES:
-            return {}
-    return served
+    crowded = members.sum(axis=1) > SMALL
+    crowded |= not crowded.all() and len(distinct(members[~crowded])[0]) > _MOST_SLICES
+    merged = members[crowded].any(axis=0)
+    if 2 * merged.sum() > len(merged) <= LARGEST:
+        merged[:] = True  # the runs made to find the pairs then count too
+    members[~(members & ~merged).any(axis=1)] = merged
+    first, group = distinct(members)
+    return {
+        tuple(np.flatnonzero(members[edge]).tolist()): edges[group == k]
+        for k, edge in enumerate(first)
+        if members[edge].sum() <= LARGEST
+    }
 
 
 class Slice:
-    """A slice's point is a row of a core that starts at the anchor, with the slice's parameters stepped."""
+    """A slice's own point is a row of a core that starts at the anchor, with the slice's parameters stepped."""
 
-    def __init__(
-        self, differences: Differences, axes: tuple[int, ...], pairs: list[tuple[int, int]], rough: bool
-    ) -> None:
-        """A `rough` one, for planning, leaves out its latest points until they are worth a new fit."""
-        self._rough = rough
+    def __init__(self, differences: Differences, axes: tuple[int, ...], edges: Ints, planning: bool) -> None:
+        """For `planning`, it leaves out its latest runs until they are worth a new fit."""
+        self.planning = planning
         self.differences = d = differences
         self.axes = np.array(axes)
-        self.pairs = {
-            int(d.space.pair_index[pair]): (axes.index(pair[0]), axes.index(pair[1])) for pair in pairs
-        }
-        """The pairs that it serves, and the places of their parameters among its axes."""
+        self.pairs: Ints = d.space.pair_index[*edges.T]
+        self.places: Ints = np.searchsorted(self.axes, edges)
+        """(pairs, 2): where their parameters are among its axes."""
+        self.columns: Ints = np.searchsorted(
+            d.space.pair_index[*self.axes[np.array(np.triu_indices(len(axes), 1))]], self.pairs
+        )
+        """Where they are among all the pairs of its axes."""
         self.mask = np.isin(np.arange(d.space.size), self.axes)
-        self.capacity = 1000 if 2 < len(axes) <= SMALL else 600
-        """A dense fit costs the cube of its points, so stencils take over from here."""
-        rows, packed = d.evidence.rows, np.packbits(self.mask)
-        single = np.flatnonzero(np.isin(rows.role, (Role.FILL, Role.SLICE)))
-        inside = single[~(rows.mask[single] & ~packed).any(axis=1)]
-        inside = inside[((d.evidence.cores.base[rows.core[inside]] == d.anchor) | self.mask).all(axis=1)]
-        mine = (rows.mask[inside] == packed).all(axis=1)
-        self.own = inside[mine]
-        borrowed = inside[~mine]
+        self.capacity = min(200 + 25 * len(axes) if d.noisy and d.blurred else 300 * len(axes), 1000)
+        """A dense fit costs the cube of its points, so stencils and repeats take over from here."""
+        rows, packed, cores = d.evidence.rows, np.packbits(self.mask), d.evidence.cores
+        single = np.isin(rows.role, (Role.FILL, Role.SLICE))
+        self.own = np.flatnonzero(single & (rows.mask == packed).all(axis=1))
         if self.mask.all():
-            borrowed = np.union1d(borrowed, np.flatnonzero(rows.role == Role.SCOUT)[: _BORROWED // 2])
-        self.rows = np.union1d(self.own[: 2 * self.capacity], borrowed[:_BORROWED])
-        self.points = d.evidence.points(self.rows)[:, self.axes]
+            # A narrow stencil lends only one corner, so that it stays a fair check of the fit.
+            others = (cores.step[rows.core] >= WIDE) | single | ~rows.mask.any(axis=1)
+            others &= ~np.isin(rows.role, (Role.LINE, Role.EXPLAIN))
+        else:
+            others = single & ~(rows.mask & ~packed).any(axis=1)
+        others[self.own] = False
+        self.rows = np.union1d(self.own, np.flatnonzero(others)[:_BORROWED])
+        points = d.evidence.points(self.rows)
+        inside = (points == d.anchor)[:, ~self.mask].all(axis=1)
+        self.rows, points = self.rows[inside], points[inside][:, self.axes]
+        first, self._point = distinct(points)
+        self.points: Floats = points[first]
+        """Distinct, and evaluated or under way."""
         self.values = d.values[self.rows]
-        self.failed = np.isnan(self.values) & ~d.evidence.pending[self.rows]
+        self.values[sentinels(np.append(self.values, d.values[:_BORROWED]))[: len(self.rows)]] = np.nan
+        self.works_at = np.bincount(self._point, np.isfinite(self.values), len(first)) > 0
+        self.failed = ~self.works_at & ~d.evidence.pending[self.rows[first]]
 
     @cached_property
-    def fitted(self) -> Ints:
-        """Which of its points the fit uses."""
-        known = np.flatnonzero(np.isfinite(self.values))
-        twins = KDTree(self.points[known]).query_pairs(_CLOSEST, output_type="ndarray")
-        known = np.delete(known, twins[:, 1])
-        return known[: _rung(len(known))] if self._rough and len(known) > _ALWAYS_REFIT else known
+    def _used(self) -> Ints:
+        """The runs that the fit takes. Near twins would only make it ill-conditioned."""
+        usable = np.flatnonzero(self.works_at)[: self.capacity + _BORROWED]
+        twins = KDTree(self.points[usable]).query_pairs(_CLOSEST, output_type="ndarray")
+        used = np.flatnonzero(np.isin(self._point, np.delete(usable, twins[:, 1])) & np.isfinite(self.values))
+        if not self.differences.noisy:
+            used = used[np.unique(self._point[used], return_index=True)[1]]
+        return used[: fitting.rung(len(used))] if self.planning and len(used) > _ALWAYS_REFIT else used
+
+    @cached_property
+    def unit(self) -> float:
+        """That of the fit: a power of two, which a few more values seldom change."""
+        return float(2.0 ** np.ceil(np.log2(np.ptp(self.values[self._used]))))
 
     @property
     def next_lot(self) -> int:
-        """How many more points make a new fit worth its cost."""
-        count = int((~self.failed).sum())
-        if count < _ALWAYS_REFIT:
-            return max(count // 6, 12)
-        return int(_RUNGS[np.searchsorted(_RUNGS, count + 3)]) + 3 - count
+        """How many more runs make a new fit worth its cost."""
+        count = len(self.rows) - int(self.failed.sum())
+        return max(fitting.rung((fitting.rung(count + 3) + 1) * fitting.GROWTH) + 3 - count, 12)
 
     @cached_property
-    def distinct(self) -> float:
-        """How many different points it has."""
-        levels = [self.differences.space.axes[k] for k in self.axes]
-        return float(np.prod([axis.high - axis.low + 1 if axis.discrete else np.inf for axis in levels]))
+    def most(self) -> float:
+        """How many different points it takes."""
+        axes = [self.differences.space.axes[k] for k in self.axes]
+        return min(math.prod([a.high - a.low + 1 if a.discrete else np.inf for a in axes]), self.capacity)
 
     @property
     def missing(self) -> int:
         """The points that it lacks for a first fit."""
-        return max(int(min(12 * len(self.axes), self.distinct)) - len(self.fitted), 0)
+        return max(int(min(2 * len(self.axes) + 12, self.most) - self.works_at.sum()), 0)
 
-    @property
+    @cached_property
     def ready(self) -> bool:
-        return not self.missing
-
-    def _fit(self, count: int) -> tuple[Surrogate, Shape]:
-        d, used = self.differences, self.fitted[:count]
-        noise = float(np.nanmedian(d.floor[:200])) / 6 if d.known[:200].any() else 0.0
-        data = np.column_stack([self.points[used], self.values[used]])
-        # Rounding the noise lets a slice that has no new point keep its fit.
-        return _fit(
-            data.tobytes(),
-            len(self.axes),
-            4.0 ** np.round(np.log2(noise + 1e-300) / 2) * (noise > 1e-5 * d.character.spread),
-        )
+        values, point = self.values[self._used], distinct(self._point[self._used, None])[1]
+        return not self.missing and bool(np.ptp(np.bincount(point, values - values[0]) / np.bincount(point)))
 
     @cached_property
     def fit(self) -> Surrogate:
-        return self._fit(len(self.fitted))[0]
-
-    @cached_property
-    def earlier_fit(self) -> Surrogate:
-        """The fit of the first two thirds or so of the points, whose difference from the last measures its error."""
-        return self._fit(_rung(len(self.fitted) / 1.3) or len(self.fitted) * 2 // 3)[0]
-
-    @cached_property
-    def scales(self) -> Floats:
-        return self._fit(len(self.fitted))[1].scales
-
-    @property
-    def lost(self) -> bool:
-        return self.ready and self.fit.lost
+        d, used = self.differences, self._used
+        first, point = distinct(self._point[used, None])
+        shared = bool(d.character.honours_seed)
+        # Rounding the noise lets a slice that has no new run keep its fit.
+        noise = max(d.usual_floor(WIDE) / 8, d.character.noise) / self.unit
+        runs = Runs(
+            self.points[self._point[used[first]]],
+            point,
+            (self.values[used] - self.values[used[0]]) / self.unit,
+            d.evidence.rows.seed[self.rows[used]] * shared,
+            2.0 ** round(math.log2(noise)) if noise > 1e-6 else 0.0,
+        )
+        return fitting.fit(runs, self.planning)
 
     def works(self, points: Floats) -> Bools:
         """Whether the nearest evaluated point gave a value."""
         if not self.failed.any():
             return np.ones(len(points), bool)
-        done = self.failed | np.isfinite(self.values)
-        return np.asarray(~self.failed[done][KDTree(self.points[done]).query(points)[1]])
+        done = self.failed | self.works_at
+        return np.asarray(self.works_at[done][KDTree(self.points[done]).query(points)[1]])
 
     def embed(self, points: Floats, rest: Floats | float = 0.5) -> Floats:
         full = np.full((len(points), len(self.mask)), rest)
@@ -148,59 +152,17 @@ class Slice:
     def snap(self, draws: Floats) -> Floats:
         return self.differences.space.snap(self.embed(draws))[:, self.axes]
 
-    def _hidden(self, pair: int, step: float, fit: Surrogate, count: int) -> tuple[Floats, Floats]:
-        """Values for the axes outside a pair, and their weights in a uniform mean."""
-        others = np.delete(np.arange(len(self.axes)), self.pairs[pair])
-        drawn = 8 * count * min(len(others), 3) if len(others) > 1 else count // 2 if len(others) else 1
-        draws = np.full((drawn, len(self.axes)), 0.5)
-        for prime, axis in zip(_PRIMES, others, strict=False):
-            draws[:, axis] = (
-                np.argsort(np.argsort(np.arange(drawn) * np.sqrt(prime) % 1, kind="stable")) + 0.5
-            ) / drawn
-        draws = self.snap(draws)
-        if drawn <= count:
-            return draws, np.ones(drawn)
-        # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
-        places = self.points[self.fitted[:: 1 + len(self.fitted) // 60]]
-        size = fit.largest(self.pairs[pair], *self._corners(places, step), draws)
-        density = 0.3 + 0.7 * (size + 1e-300) / (size + 1e-300).mean()
-        order = np.argsort(density, kind="stable")
-        chosen = order[np.searchsorted(density[order].cumsum(), (np.arange(count) + 0.5) * drawn / count)]
-        return draws[chosen], 1 / density[chosen]
-
-    def _corners(self, centres: Floats, step: float) -> tuple[Floats, Floats]:
-        lower, upper = self.differences.space.stencils_at(self.embed(centres), step)
+    def stencils(self, draws: Floats, step: float) -> tuple[Floats, Floats]:
+        lower, upper = self.differences.space.stencils(self.embed(draws), step)
         return lower[:, self.axes], upper[:, self.axes]
 
-    def moments(self, pair: int, step: float, fit: Surrogate, samples: int) -> Floats:
-        """Maps of the means of |H|, H and H² over the hidden parameters; NaN where the simulator only fails."""
-        axes, (hidden, weights) = self.pairs[pair], self._hidden(pair, step, fit, samples)
-        field = fit.on_grid(axes, *self._corners(_CENTRES[:, None], step), hidden)
-        total = np.full((CELLS, CELLS), weights.sum())
-        if self.failed.any():
-            coarse = _CENTRES[2::4]
-            where = np.tile(hidden[:, None, None], (1, len(coarse), len(coarse), 1))
-            where[..., axes[0]], where[..., axes[1]] = coarse[:, None], coarse
-            works = self.works(where.reshape(-1, len(self.axes))).reshape(where.shape[:3])
-            works = works.repeat(4, axis=1).repeat(4, axis=2)
-            field, total = field * works, np.tensordot(weights, works, 1)
-        sums = np.array([np.tensordot(weights, layer, 1) for layer in (np.abs(field), field, field**2)])
-        return np.asarray(sums / np.where(total, total, np.nan))
+    def derivatives(self, base: Floats, far: Floats) -> Floats:
+        """The fit's H in its own unit, as (cores, pairs); 0 where a core does not step both."""
+        area = (far - base)[:, self.places].prod(axis=2)
+        return self.fit.differences(base, far)[:, self.columns] / np.where(area, area, np.inf)
 
-
-_PRIMES = (1, 5, 2, 3, 7, 11, 13, 17, 19, 23, 29, 31)
-
-
-def _rung(limit: float) -> int:
-    """The largest of a few fixed sizes within a limit, or 0. Fits of these sizes are shared between rounds."""
-    return int(_RUNGS[np.searchsorted(_RUNGS, limit, "right") - 1])
-
-
-@lru_cache(maxsize=128)
-def _fit(data: bytes, size: int, noise: float) -> tuple[Surrogate, Shape]:
-    """Keyed by the data themselves, so a fit never depends on what was asked before."""
-    table = np.frombuffer(data).reshape(-1, size + 1)
-    earlier = _rung(len(table) / 1.2) if size > 2 else 0
-    shape = _fit(table[:earlier].tobytes(), size, noise)[1] if earlier else None
-    fit = surrogate.fit(table[:, :-1], table[:, -1], noise, shape)
-    return fit, fit.shape(table[:, :-1])
+    def corners(self, base: Floats, far: Floats, which: Ints) -> Floats:
+        """(cores, 4, axes), for one of its pairs at each core."""
+        first, second = np.eye(len(self.axes), dtype=bool)[self.places[which].T]
+        masks = np.stack([first & second, first, second, first | second], axis=1)
+        return np.where(masks, far[:, None], base[:, None])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.differences import LARGE, Differences
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 FALSE_CONFIRMATIONS = 0.03
@@ -14,10 +14,7 @@ FALSE_CONFIRMATIONS = 0.03
 CHECKS = 4
 CHECK_STEPS = (0.3, 0.05)
 """A small interaction is measured at both, around each of a few uniform centres."""
-LARGE = 0.02
-"""A solver's error is a true, repeatable interaction. Below this share of the output's spread, we ask for more."""
 _STAKES = np.array([0.25, 0.5, 1, 2, 4])
-_SECOND_STEP_ODDS = 8
 _MOST_REPEATS = 512
 
 
@@ -50,21 +47,25 @@ class Case:
         d = self.differences
         original = d.value[d.quads.parent[self.echoes]]
         return np.asarray(
-            np.abs(d.value[self.echoes] - original) <= 0.1 * np.abs(original) + d.floor[self.echoes] / 2
+            np.abs(d.value[self.echoes] - original) <= 0.01 * np.abs(original) + d.floor[self.echoes] / 2
         )
 
     @cached_property
-    def two_steps(self) -> bool:
-        steps = self.differences.step[self.clear]
-        return bool(len(steps) and steps.min() < steps.max())
+    def large(self) -> Ints:
+        """Its stencils that no solver's error explains, the largest first. That error grows with the values."""
+        d = self.differences
+        swing = np.ptp(d.values[d.quads.rows[self.clear]], axis=1)
+        size = np.abs(d.value[self.clear]) / np.maximum(d.character.spread, swing / 4)
+        return self.clear[np.argsort(-size, kind="stable")[: (size > LARGE).sum()]]
 
     @cached_property
     def substantial(self) -> bool:
-        """It is large; or small, but as smooth as no solver's error is; or absent from nearly all of the box."""
+        """A solver's error is a true, repeatable interaction. So a finding must be large; or small, but as
+        smooth as no such error is; or absent from nearly all of the box."""
         d = self.differences
-        largest = np.abs(d.value[self.clear]).max(initial=0)
-        if largest > LARGE * d.character.spread:
+        if len(self.large):
             return True
+        largest = np.abs(d.value[self.clear]).max(initial=0)
         # Each narrow check follows its wide twin by one set of checks.
         narrow = self.followups[d.step[self.followups] == CHECK_STEPS[1]]
         narrow = narrow[np.isin(narrow - CHECKS, self.followups[d.step[self.followups] == CHECK_STEPS[0]])][
@@ -80,7 +81,7 @@ class Case:
 
     @property
     def confirmed(self) -> bool:
-        return bool(self.echoed.any()) and self.two_steps and self.substantial
+        return bool(self.echoed.any()) and self.substantial
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,6 @@ class Trial:
     """Fresh repeats of one stencil of a stochastic output, each with a seed of its own."""
 
     quads: Ints
-    step: float
     values: Floats
     waiting: bool
     odds_needed: float
@@ -112,8 +112,10 @@ class Trial:
     @property
     def passed(self) -> bool:
         # Skewed noise can move the signs without moving the mean.
-        return self.odds >= self.odds_needed and self.sign * self.values.sum() > 2 * np.sqrt(
-            ((self.values - self.values.mean()) ** 2).sum()
+        values = self._scaled
+        return (
+            self.odds >= self.odds_needed
+            and self.sign * values.mean() > 3 * values.std() / len(values) ** 0.5
         )
 
     @property
@@ -133,7 +135,6 @@ class NoisyCase:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """Those after the first that passes are its second steps."""
         d = self.differences
         quads = d.stencils(self.pair)
         quads = quads[d.quads.role[quads] == Role.VERDICT]
@@ -143,30 +144,17 @@ class NoisyCase:
             own = quads[d.core[quads] == core]
             known = own[d.known[own]]
             values = np.where(np.abs(d.value[known]) > d.precision[known] / 4, d.value[known], 0)
-            odds = (
-                _SECOND_STEP_ODDS
-                if any(t.passed for t in trials)
-                else tests * k * (k + 1) / FALSE_CONFIRMATIONS
-            )
-            trials.append(
-                Trial(own, d.step[own[0]], values * np.sign(d.area(known)), d.pending[own].any(), odds)
-            )
+            odds = tests * k * (k + 1) / FALSE_CONFIRMATIONS
+            trials.append(Trial(own, values * np.sign(d.area(known)), d.pending[own].any(), odds))
         return trials
-
-    @cached_property
-    def proof(self) -> Trial | None:
-        return next((trial for trial in self.trials if trial.passed), None)
 
     @property
     def confirmed(self) -> bool:
-        proof = self.proof
-        return proof is not None and any(
-            trial.passed and trial.step != proof.step and trial.sign == proof.sign for trial in self.trials
-        )
+        return any(trial.passed for trial in self.trials)
 
     @property
     def open(self) -> bool:
-        return self.proof is not None or any(trial.waiting or trial.promising for trial in self.trials[-1:])
+        return self.confirmed or any(trial.waiting or trial.promising for trial in self.trials[-1:])
 
 
 def tried(differences: Differences) -> Ints:

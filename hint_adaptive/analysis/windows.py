@@ -36,10 +36,10 @@ def local_score(activation: Floats, threshold: float) -> int:
     return int(passing[-1]) + 1 if len(passing) else 0
 
 
-def hot_spots(magnitude: Floats, threshold: float) -> list[Bools]:
-    """The cells over the threshold, in groups of near neighbours, strongest first."""
+def hot_spots(magnitude: Floats, threshold: float, step: float) -> list[Bools]:
+    """The cells over the threshold, in groups that are at least a step apart, strongest first."""
     hot = magnitude > threshold
-    labels, count = ndimage.label(ndimage.maximum_filter(hot, 2 * _REACH + 1))
+    labels, count = ndimage.label(ndimage.maximum_filter(hot, max(2 * _REACH + 1, int(step * len(hot)))))
     mass = np.bincount(labels[hot], magnitude[hot], count + 1)
     kept = [k for k in np.argsort(-mass)[:_MOST_REGIONS] if mass[k] > 0.02 * mass.max()]
     return sorted((hot & (labels == k) for k in kept), key=lambda spot: -magnitude[spot].max())

@@ -47,6 +47,9 @@ class Rules(Frozen):
     rules: list[Rule]
     elsewhere: float = Field(description="The mean size of the mixed derivative outside the rules.")
     r2: float | None = Field(description="On held-out points.")
+    unknown: float = Field(
+        description="The share of the map where the simulator only fails. No size covers it."
+    )
 
 
 class Dependence(Frozen):
@@ -54,7 +57,9 @@ class Dependence(Frozen):
 
     first: list[Value]
     second: list[Value]
-    values: list[list[float]] = Field(description="Indexed [along the first, along the second].")
+    values: list[list[float | None]] = Field(
+        description="Indexed [along the first, along the second]; None in and behind the map's unknown cells."
+    )
     step: float = Field(description="The study's; detail finer than this share of a range is averaged away.")
 
 
@@ -69,7 +74,9 @@ class Strongest(Frozen):
     additive: float
     derivative: float = Field(description="The mixed derivative, in output units per (range x range).")
     step: float
-    error: float | None = Field(description="Under noise, the standard error of the derivative.")
+    error: float | None = Field(
+        description="Under noise, the standard error of the derivative; wider for the best of many on record."
+    )
     searched: int = Field(description="New evaluations spent on it; 0 for the best on record.")
 
 
@@ -91,7 +98,9 @@ class Prototype(Frozen):
     goal: Goal
     point: Point
     value: float
-    error: float | None = Field(description="Under noise, the standard error of the value.")
+    error: float | None = Field(
+        description="Under noise, the standard error of the value; wider for the best of many on record."
+    )
     searched: int = Field(description="New evaluations spent on it; 0 for the best on record.")
 
 
@@ -188,7 +197,8 @@ class Explanation(Frozen):
         if self.verdict == "not_seen":
             return f"{subject}: no interaction was seen."
         which = f" (region {self.region + 1} of {self.regions})" if self.regions > 1 else ""
-        return f"{subject}: {self.verdict}, {self.effect}, for {in_words(self.bounds)}{which}."
+        effect = self.effect or "sign unclear"
+        return f"{subject}: {self.verdict}, {effect}, for {in_words(self.bounds)}{which}."
 
     def _equation(self, equation: Equation) -> str:
         least = min(term.stability for term in equation.terms)
@@ -206,25 +216,30 @@ class Explanation(Frozen):
 
     def _dependence(self, dependence: Dependence) -> str:
         a, b = self.pair
-        cells = [(value, i, j) for i, row in enumerate(dependence.values) for j, value in enumerate(row)]
+        every = [(value, i, j) for i, row in enumerate(dependence.values) for j, value in enumerate(row)]
+        cells = [(value, i, j) for value, i, j in every if value is not None]
+        where = " where it is known" * (len(cells) < len(every))
         low, high = (
             f"{value:+.3g} ({self._point({a: dependence.first[i], b: dependence.second[j]})})"
             for value, i, j in (min(cells), max(cells))
         )
         return (
-            f"Partial dependence, less its additive part, at step {dependence.step:g}: from {low} to {high}."
+            f"Partial dependence, less its additive part, at step {dependence.step:g}: "
+            f"from {low} to {high}{where}."
         )
 
     def _peak(self, peak: Strongest) -> str:
         named: Bounds = {
-            name: (peak.point[name], to) for name, to in peak.stepped.items() if isinstance(to, str)
+            name: (peak.point[name], to)
+            for name, to in peak.stepped.items()
+            if isinstance(to, str) or peak.error  # Under noise the two sides may differ in length.
         }
         return (
             f"Strongest point {'found' if peak.searched else 'on record'}: {self._point(peak.point)}. "
             f"One step up in both{f' ({in_words(named)})' if named else ''} changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
             f"{peak.additive - peak.outputs[0]:+.4g} "
-            f"(step {peak.step:g}, mixed derivative {_measured(peak.derivative, peak.error)})."
+            f"(step {peak.step:.3g}, mixed derivative {_measured(peak.derivative, peak.error)})."
         )
 
     def _prototype(self, prototype: Prototype) -> str:
@@ -252,12 +267,19 @@ def _measured(value: float, error: float | None) -> str:
 
 
 def _rules(tree: Rules) -> str:
+    works, unknown = "", ""
+    if tree.unknown:
+        works = " wherever the simulator works"
+        unknown = (
+            f" It is unknown in the {100 * tree.unknown:.2g}% of the map where the simulator only fails."
+        )
     if not tree.rules:
-        return f"Where: the mixed derivative has a size of about {tree.elsewhere:.3g} all over the box."
+        everywhere = works or " all over the box"
+        return f"Where: the mixed derivative has a size of about {tree.elsewhere:.3g}{everywhere}.{unknown}"
     rules = "; ".join(f"{rule.magnitude:.3g} for {in_words(rule.bounds)}" for rule in tree.rules)
     return (
-        f"Where: the mixed derivative has a mean size of {rules}; and {tree.elsewhere:.3g} elsewhere "
-        f"(held-out R² {tree.r2:.2g})."
+        f"Where:{works}{',' * bool(works)} the mixed derivative has a mean size of {rules}; "
+        f"and {tree.elsewhere:.3g} elsewhere (held-out R² {tree.r2:.2g}).{unknown}"
     )
 
 

@@ -15,7 +15,7 @@ from hint_adaptive.study.space import Space
 from hint_adaptive.uoi import UoILasso, UoIPoisson
 
 SPREAD_CORES = 40
-"""With this many cores outside the slices, the equation is over all the parameters."""
+"""With this many cores outside the slices, or four for each parameter, the equation is over all the parameters."""
 _FEWEST_CORES = 16
 _CANDIDATES = 24
 """Resampling is offered this many terms, and more if they clearly improve the fit."""
@@ -199,11 +199,12 @@ def _representative(space: Space, data: Sample, axes: Ints) -> tuple[Sample, Boo
     A fit that is tested in a slice says nothing about the parameters outside it.
     """
     free, none = spread(data, space.discrete), np.zeros(space.size, bool)
-    if data.take(free).cores >= SPREAD_CORES:
+    if data.take(free).cores >= np.clip(4 * space.size, _FEWEST_CORES, SPREAD_CORES):
         used = free | (np.cumsum(~free) <= free.sum())
         return data.take(used), free[used], none
     pinned = anchored(data, space.discrete)
-    patterns, counts = np.unique(pinned[~pinned[:, axes].any(axis=1)], axis=0, return_counts=True)
+    by_core = np.unique(np.column_stack([data.core, pinned])[~pinned[:, axes].any(axis=1)], axis=0)
+    patterns, counts = np.unique(by_core[:, 1:].astype(bool), axis=0, return_counts=True)
     held = patterns[counts.argmax()] if len(counts) else none
     data = data.take((pinned == held).all(axis=1))
     return data, np.ones(len(data.core), bool), held

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hint_adaptive.analysis.adaptive import Adaptive
 from hint_adaptive.analysis.differences import groups
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.study.records import Bools, Floats
@@ -35,12 +36,22 @@ class Estimates:
         self.confirmed: Bools = estimate.confirmed
 
     def maps(self, pair: int) -> Floats:
-        """The mean size of H and the mean of H over the other parameters, (2, cells, cells)."""
-        return self._estimate.maps(pair) * self._estimate.sd
+        """The mean size of H and the mean of H over the other parameters, (2, cells, cells); NaN is unknown."""
+        estimate = self._estimate
+        return np.where(estimate.unknown(pair), np.nan, estimate.maps(pair) * estimate.sd)
 
     def sizes(self, pair: int) -> tuple[Floats, Floats]:
-        """Points, and |H| at each. They may crowd in the pair's plane, and are uniform in the rest."""
-        return self._estimate.spread_points(pair)
+        """Points, and |H| at each. They may crowd in the pair's plane, and are uniform in the rest.
+
+        None lies where the simulator fails, since a size of zero there would pass for a finding.
+        """
+        estimate = self._estimate
+        points, size = estimate.spread_points(pair)
+        for part in estimate.slices if isinstance(estimate, Adaptive) else ():
+            if pair in part.pairs and part.ready:
+                works = part.works(points[:, part.axes])
+                points, size = points[works], size[works]
+        return points, size
 
     def noise(self, step: float) -> float:
         """The standard deviation of one stencil's difference."""

@@ -7,7 +7,7 @@ from hint_adaptive.explanations import recorded
 from hint_adaptive.explanations.context import Context
 from hint_adaptive.explanations.document import Prototype, Strongest
 from hint_adaptive.explanations.evaluator import BudgetedEvaluator, mean_and_error
-from hint_adaptive.explanations.recorded import SIGNS, LeftOut, Stencils
+from hint_adaptive.explanations.recorded import SIGNS, SURE, LeftOut, Stencils
 from hint_adaptive.explanations.search import maximise
 from hint_adaptive.study.records import Floats, Ints
 
@@ -28,6 +28,10 @@ def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> S
     stencils, errors, step = recorded.strongest_stencils(
         ctx.evidence, ctx.estimates, ctx.values, ctx.pair, ctx.box
     )
+    if ctx.noisy and len(errors):
+        # A wide stencil's step is nominal, and a narrower one in its place would drown in the noise.
+        sides = (stencils.upper - stencils.lower)[0, ctx.axes[~ctx.space.discrete[ctx.axes]]]
+        step = round(float(sides.max(initial=0)), 9) or step
     narrowest = (ctx.box[1] - ctx.box[0])[ctx.axes].min()
     too_wide = step > narrowest or (evaluator and allowance >= 8 and not ctx.noisy)
     if step != ctx.estimates.step and too_wide:
@@ -37,8 +41,15 @@ def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> S
     if evaluator and allowance >= 8:
         found = _climb(ctx, evaluator, stencils, step, allowance // 4)
         if len(found.outputs):
-            stencils = found._replace(outputs=found.outputs.mean(axis=0, keepdims=True))
-            error = mean_and_error(found.derivative)[1]
+            mean, fresh = (
+                found._replace(outputs=found.outputs.mean(axis=0, keepdims=True)),
+                _error(ctx, found, step),
+            )
+            # A few new repeats that show nothing do not replace a more precise record.
+            if _sure(mean, fresh) or not (error and fresh and error < fresh):
+                stencils, error = mean, fresh
+    if len(stencils.outputs) and not _sure(stencils, error):
+        raise LeftOut("no stencil that was evaluated in the region rises above the noise")
     if not len(stencils.outputs) or abs(stencils.outputs[0] @ SIGNS) <= ctx.estimates.floor:
         raise LeftOut("no stencil that was evaluated in the region shows the interaction")
     y, upper = stencils.outputs[0].tolist(), ctx.space.point(stencils.upper[0])
@@ -54,8 +65,21 @@ def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> S
     )
 
 
+def _sure(stencils: Stencils, error: float | None) -> bool:
+    return bool(abs(stencils.derivative[0]) >= SURE * (error or 0))
+
+
+def _error(ctx: Context, repeats: Stencils, step: float) -> float | None:
+    """Of their mean derivative. A few may agree by chance, so it is no less than the study's noise gives."""
+    usual = float(ctx.estimates.noise(step) / repeats.area[0] / np.sqrt(len(repeats.outputs)))
+    return max(mean_and_error(repeats.derivative)[1] or 0, usual) if ctx.noisy else None
+
+
 def _climb(ctx: Context, evaluator: BudgetedEvaluator, known: Stencils, step: float, count: int) -> Stencils:
     """The best stencil after that many new ones; under noise, fresh repeats that luck did not choose."""
+    if len(known.outputs) and abs(known.outputs[0] @ SIGNS) < SURE * ctx.estimates.noise(step):
+        # Single stencils cannot tell better from worse, so a search would follow luck.
+        return _answered(evaluator.stencils(ctx.pair, np.tile(known.centres[0], (count, 1)), step))
     axes = np.append(ctx.axes, ctx.partners)[:_MOST_AXES]
     low, high = np.zeros(ctx.space.size), np.ones(ctx.space.size)
     inset = np.minimum(step, ctx.box[1] - ctx.box[0]) / 2 * ~ctx.space.discrete
@@ -109,7 +133,7 @@ def prototype(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int)
     rows = ranked[np.sort(np.unique(ctx.evidence.rows.core[ranked], return_index=True)[1])]
     points, values = ctx.evidence.points(rows[:_KNOWN]), ctx.values[rows[:_KNOWN]]
     point, value, before = points[0], float(values[0]), evaluator.spent if evaluator else 0
-    error = ctx.estimates.scatter if ctx.noisy else None
+    error = ctx.estimates.scatter * float(recorded.luck(len(known))) if ctx.noisy else None
     if evaluator and allowance >= 4:
         axes = _influential(ctx, rows[:: 1 + len(rows) // 1000])
         start, repeats, met = points[0], allowance // 4 * ctx.noisy, [(points, values)]

@@ -11,6 +11,8 @@ from hint_adaptive.study.records import Bools, Floats, Ints
 Box = tuple[Floats, Floats]
 SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
 """Of a stencil's four outputs in its mixed difference."""
+SURE = 2
+"""A value this many errors from zero shows something."""
 
 _MOST_ROWS = 3000
 _MOST_STENCILS = 1000
@@ -122,12 +124,18 @@ def upright(evidence: Evidence, pair: int, rows: Ints, outputs: Floats) -> Stenc
     )
 
 
+def luck(draws: Ints | int) -> Floats:
+    """What widens the standard error of the best of so many draws: their expected maximum is at most this."""
+    return np.asarray(np.sqrt(np.maximum(2 * np.log(draws), 1)))
+
+
 def strongest_stencils(
     evidence: Evidence, estimates: Estimates, values: Floats, pair: int, box: Box
 ) -> tuple[Stencils, Floats, float]:
-    """A pair's stencils that touch a box, best first, with their standard errors and their step.
+    """A pair's stencils that touch a box, best first, with their errors and their step.
 
-    The step is the study's if a difference there exceeds the floor. Repeats are averaged.
+    The step is the study's if a difference there exceeds the floor; under noise, that of the surest stencil.
+    Repeats are averaged.
     """
     rows, axes = evidence.quads.rows[evidence.quads.pair == pair], evidence.space.pairs[pair]
     rows = rows[np.isfinite(values[rows]).all(axis=1)]
@@ -139,12 +147,16 @@ def strongest_stencils(
     shown = size > estimates.floor
     if shown.any() and step not in steps[shown]:
         step = float(steps[size.argmax()])
-    rows, core, area = (each[steps == step] for each in (rows, core, area))
+    rows, core, area, steps = (each[(steps == step) | estimates.noisy] for each in (rows, core, area, steps))
     corner = np.column_stack([core, evidence.rows.mask[rows[:, 0]]])
     keys = np.ascontiguousarray(corner).view(f"V{corner.itemsize * corner.shape[1]}")[:, 0]
     _, first, group, count = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     outputs = np.column_stack([np.bincount(group, y) / count for y in values[rows].T])
-    error = estimates.noise(step) / np.sqrt(count) / area[first]
-    # Under noise, the largest of many single runs is mostly luck.
-    best = np.argsort(3 * error - np.abs(outputs @ SIGNS) / area[first], kind="stable")[:_MOST_STENCILS]
+    steps, (levels, level) = steps[first], np.unique(steps[first], return_inverse=True)
+    error = np.array([estimates.noise(each) for each in levels])[level] / np.sqrt(count) / area[first]
+    # To come first, a stencil has to beat all that are at least as precise.
+    error *= luck(np.searchsorted(np.sort(error), error * (1 + 1e-6), side="right"))
+    best = np.argsort(SURE * error - np.abs(outputs @ SIGNS) / area[first], kind="stable")
+    step = float(steps[best[0]]) if len(best) else step
+    best = best[steps[best] == step][:_MOST_STENCILS]
     return upright(evidence, pair, rows[first[best]], outputs[best]), error[best], step

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from hint_adaptive.explanations.document import Rule, Rules
 from hint_adaptive.explanations.recorded import LeftOut
-from hint_adaptive.study.records import Floats, Ints
+from hint_adaptive.study.records import Bools, Floats, Ints
 from hint_adaptive.study.results import Bounds
 from hint_adaptive.study.space import Space
 
@@ -37,6 +37,8 @@ class Table(NamedTuple):
     size: Floats
     source: Ints
     """(cells, neighbours), as `size`: the point that it comes from."""
+    side: int
+    """Of the map, whose unknown cells are not in the table."""
 
 
 def evened(space: Space, axes: Ints, step: float, points: Floats, size: Floats, magnitude: Floats) -> Table:
@@ -62,7 +64,7 @@ def evened(space: Space, axes: Ints, step: float, points: Floats, size: Floats, 
     x = space.snap(points)[:, axes][source]
     x[:, :, :2] = centres[:, None]
     ratio = np.divide(size[source], local, out=np.ones(source.shape), where=local > 0)
-    return Table(lower, upper, x, mean[:, None] * ratio, source)
+    return Table(lower, upper, x, mean[:, None] * ratio, source, side)
 
 
 def _leaves(tree: Any, node: int, low: Floats, high: Floats) -> Iterator[tuple[int, Floats, Floats]]:
@@ -83,12 +85,21 @@ def _bounds(space: Space, axes: Ints, low: Floats, high: Floats) -> Bounds:
     }
 
 
+def _known_part(table: Table, cells: Bools, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """A leaf's box without its unknown margins: a tree extends each leaf over what it has not been shown."""
+    centres, low, high = table.x[cells, 0, :2], low.copy(), high.copy()
+    half = 0.5 / table.side
+    low[:2] = np.maximum(low[:2], (centres.min(axis=0) - half).round(9))
+    high[:2] = np.minimum(high[:2], (centres.max(axis=0) + half).round(9))
+    return low, high
+
+
 def fit_rules(space: Space, axes: Ints, table: Table) -> Rules:
     """Rules over these axes for where the size is large. Raises `LeftOut` if a shallow tree cannot tell."""
     mean = float(table.size.mean())
-    relative = table.size / mean
+    relative, known = table.size / mean, len(table.size) / table.side**2
     if relative.std() <= _EVEN:
-        return Rules(rules=[], elsewhere=mean, r2=None)
+        return Rules(rules=[], elsewhere=mean, r2=None, unknown=1 - known)
     rng = np.random.default_rng(0)
     drawn = np.arange(len(relative)), rng.integers(_NEIGHBOURS, size=len(relative))
     x, y = table.x[drawn], relative[drawn] + _LIFT
@@ -110,13 +121,17 @@ def fit_rules(space: Space, axes: Ints, table: Table) -> Rules:
         inside = leaf == node
         # A step of a discrete parameter belongs to both of its levels.
         cells, steps = inside.any(axis=1), np.flatnonzero(space.discrete[axes[:2]])
+        if known < 1:
+            smooth = ~space.discrete[axes]
+            low, high = np.where(smooth, _known_part(table, cells, low, high), (low, high))
         bounds = _bounds(space, axes, low, high) | {
             space.names[axes[k]]: space.bounds(
                 axes[k], table.lower[cells, k].min(), table.upper[cells, k].max()
             )
             for k in steps[(low[steps] > 0) | (high[steps] < 1)]
         }
-        rules[node] = Rule(bounds=bounds, magnitude=table.size[inside].mean(), share=inside.mean())
+        rules[node] = Rule(bounds=bounds, magnitude=table.size[inside].mean(), share=inside.mean() * known)
     ranked = sorted(rules, key=lambda node: -rules[node].magnitude)
     hot = [node for node in ranked[:-1][:_MOST_RULES] if rules[node].magnitude > mean]
-    return Rules(rules=[rules[node] for node in hot], elsewhere=table.size[~np.isin(leaf, hot)].mean(), r2=r2)
+    elsewhere = table.size[~np.isin(leaf, hot)].mean()
+    return Rules(rules=[rules[node] for node in hot], elsewhere=elsewhere, r2=r2, unknown=1 - known)

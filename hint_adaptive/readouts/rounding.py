@@ -20,6 +20,11 @@ def _multiples(numbers: Floats, gap: Floats | float, slack: float = 1e-4) -> Boo
     return np.asarray(~(np.abs(numbers / gap - np.rint(numbers / gap)) > slack).any(axis=-1))
 
 
+def _graded(levels: Floats, gap: Floats | float) -> bool:
+    """Levels that all crowd round one or two multiples show nothing of a lattice."""
+    return bool(_multiples(levels, gap)) and len(np.unique(np.rint(levels / gap) * gap)) >= _FEWEST_LEVELS
+
+
 def _single(numbers: Floats) -> Bools:
     with np.errstate(over="ignore"):
         return np.asarray(((numbers.astype(np.float32) == numbers) | np.isnan(numbers)).all(axis=-1))
@@ -48,9 +53,9 @@ class Rounding:
         ]
         return cls(
             single=float(np.median(np.abs(levels))) if _single(levels) else 0,
-            lattice=max((gap for gap in lattices if _multiples(levels - levels[0], gap)), default=0),
+            lattice=max((gap for gap in lattices if _graded(levels - levels[0], gap)), default=0),
             origin=levels[0],
-            last_digit=next((share for share in shares if _multiples(levels, decades * share)), 0),
+            last_digit=next((share for share in shares if _graded(levels, decades * share)), 0),
         )
 
     def gaps(self, values: Floats, relative: bool = False) -> Floats:

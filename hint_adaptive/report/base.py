@@ -4,10 +4,12 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from hint_adaptive.analysis import Ranking, estimate
 from hint_adaptive.analysis.bounds import failure_groups
 from hint_adaptive.errors import SpecError
-from hint_adaptive.report import remarks
+from hint_adaptive.report import formatting, remarks
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.results import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
 from hint_adaptive.study.spec import Study
@@ -83,11 +85,15 @@ class BaseReport:
             return self.analysis(output).interactions[pair]
 
     def map(self, first: str, second: str, output: str | None = None) -> PairMap:
-        """Where the pair interacts. Cell c is centred at (c + 0.5) / 100 of a parameter's range."""
+        """Where the pair interacts. Cell c is centred at (c + 0.5) / 100 of a parameter's range.
+
+        A cell in which the simulator has only failed is NaN.
+        """
         space = self.evidence.space
         pair = space.pair(first, second)
         with self._lock, one_blas_thread():
-            maps = self.analysis(output).estimate.maps(pair)
+            found = self.analysis(output).estimate
+            maps = np.where(found.unknown(pair), np.nan, found.maps(pair))
         if space.index(first) > space.index(second):
             maps = maps.transpose(0, 2, 1)
         return PairMap((first, second), maps[0].copy(), maps[1].copy())
@@ -104,11 +110,6 @@ class BaseReport:
 
     def _write(self, by: Order, name: str, ranking: Ranking) -> Rankings:
         found, share = ranking.estimate, ranking.hidden_share
-        hidden = (
-            f"A region covering more than {100 * share:.2g}% of the box (for two parameters, "
-            f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
-            "a smaller one could still be hidden."
-        )
         return Rankings(
             output=name,
             outputs=self.outputs,
@@ -123,7 +124,8 @@ class BaseReport:
             pilot=ranking.pilot(),
             settled=ranking.settled,
             hidden_share=share,
-            hidden=hidden if share < 0.5 else "Too little has been scouted to rule out a region of any size.",
+            hidden_effect=ranking.hidden_effect,
+            hidden=formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None),
             failure_groups=self.failure_groups,
             gap_groups=self.gap_groups,
             remarks=remarks.on_values(self.evidence, name),

@@ -42,6 +42,9 @@ def ranking_table(document: Rankings) -> Iterator[Columns]:
             "global_high": np.nan if entry.global_interval[1] is None else entry.global_interval[1],
             "peak_derivative": entry.peak.derivative if entry.peak else np.nan,
             "regions": "; ".join(in_words(region.bounds) for region in entry.regions),
+            "peak_departure": entry.peak.outputs[3] - entry.peak.additive if entry.peak else np.nan,
+            "peak_error": entry.peak.error if entry.peak else np.nan,
+            "peak_repeats": entry.peak.repeats if entry.peak else 0,
         }
         for rank, entry in enumerate(document.interactions, 1)
     ]

@@ -1,12 +1,14 @@
 """Results in words, the same wherever they are shown."""
 
-from hint_adaptive.study.results import Interaction, Rankings, in_words
+from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words
 
 LEGEND = (
     "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size "
     "of the mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the "
-    "sum of the two effects; antagonism: less; mixed: each in places."
+    "sum of the two effects; antagonism: less; mixed: each in places; unclear: the runs do not yet tell."
 )
+UNCLEAR = "unclear"
+"""The effect of a pair that was seen, while its sign is withheld."""
 _LISTED = 8
 
 
@@ -42,16 +44,39 @@ def where(entry: Interaction, most: int) -> list[str]:
     return [in_words(region.bounds) for region in entry.regions[:most]] + [f"and {more} more"] * (more > 0)
 
 
+def departure(peak: Peak) -> str:
+    """Of the fourth output from the prediction, with its standard error if the output is stochastic."""
+    return f"{peak.outputs[3] - peak.additive:+.3g}" + f" ± {peak.error:.2g}" * bool(peak.error)
+
+
 def peak_sentence(entry: Interaction) -> str:
-    if entry.peak is None:
+    if entry.verdict == "not_seen":
         return ""
+    if entry.peak is None:
+        return f"{pair_name(entry)} has no strongest stencil yet: none rises above the noise by itself."
     peak, (first, second) = entry.peak, entry.pair
     start, one, other, both = peak.outputs
     moves = in_words({name: (peak.point[name], peak.stepped[name]) for name in entry.pair})
+    means = f"The outputs are means of {peak.repeats} repeats" if peak.repeats > 1 else "Each was run once"
+    doubt = f" {means}: the departure is {departure(peak)} (standard error)." if peak.error else ""
     return (
         f"Strongest stencil of {pair_name(entry)} ({moves}): from {start:.6g}, {first} alone gives "
         f"{one - start:+.4g} and {second} alone {other - start:+.4g}. Adding them predicts "
-        f"{peak.additive - start:+.4g}; together they give {both - start:+.4g}."
+        f"{peak.additive - start:+.4g}; together they give {both - start:+.4g}.{doubt}"
+    )
+
+
+def hidden(share: float, effect: float | None) -> str:
+    """How small a region could have been missed and, given the `effect` that noise hides, how weak."""
+    weak = "" if effect is None else f"a departure from additivity of up to {number(effect)} output units"
+    if share >= 0.5:
+        noise = weak and f" Noise can hide {weak}."
+        return f"Too little has been scouted to rule out a region of any size.{noise}"
+    noise = weak and f" So could a weak one of any size: noise hides {weak} from one look."
+    return (
+        f"A region covering more than {100 * share:.2g}% of the box (for two parameters, "
+        f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
+        f"a smaller one could still be hidden.{noise}"
     )
 
 

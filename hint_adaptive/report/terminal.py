@@ -83,7 +83,7 @@ def summary(document: Rankings, *, legend: bool = True) -> Group:
         cells = (
             formatting.pair_name(entry),
             entry.verdict,
-            entry.effect or "",
+            entry.effect or formatting.UNCLEAR,
             str(entry.local_score),
             formatting.number(entry.global_score),
             formatting.interval(*entry.global_interval),

@@ -11,7 +11,7 @@ __all__ = ["Draft", "plan", "plan_focus", "plan_pilot"]
 
 _SMALLEST_ROUND = 24
 _LARGEST_ROUND = 200_000
-_GROWTH = 1 / 6
+_GROWTH = 1 / 4
 """Planning reads all the evidence, so rounds that grow with it keep the cost of an evaluation level."""
 _SMALLEST_FOCUS = 200
 

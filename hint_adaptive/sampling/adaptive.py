@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from hint_adaptive.analysis import Adaptive, Differences, Ranking, slices
+from hint_adaptive.analysis import Adaptive, Differences, Ranking
+from hint_adaptive.analysis.differences import WIDE
 from hint_adaptive.analysis.ranking import SETTLED_HIDDEN_SHARE
-from hint_adaptive.sampling import climbing, confirming, noisy, pacing, pilot, screening, slicing, survey
+from hint_adaptive.sampling import checking, climbing, confirming, design, pacing, pilot, screening
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Role
 
-_ALL_OUTPUTS_BELOW = 20_000
-"""In rows. Past it, each round looks at one output only."""
+_FIRST_CHECK = 120
+_MOST_VALUES = 100_000
+"""Rows times outputs that a round looks at."""
 
 
 def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
@@ -18,12 +20,9 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
     evidence = draft.evidence
     if _open(draft):
         return
-    names = _turn(evidence)
-    estimates = [Adaptive(Differences(evidence, name), planning=True) for name in names]
+    estimates = [Adaptive(Differences(evidence, name), planning=True) for name in _turn(evidence)]
     estimate = estimates[0]
-    if _calibrate(draft, estimates):
-        return
-    if screening.awaited(evidence):
+    if _calibrate(draft, estimates) or screening.awaited(evidence):
         return
     searching = [
         each for each in estimates if screening.chase(draft, each, room, max(size, 2 * draft.space.size))
@@ -34,15 +33,23 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
     if evidence.study.stop_when_settled and all(_settled(evidence, name) for name in evidence.outputs):
         return
     size = pacing.round_size(estimate, room, size, least)
-    if estimate.differences.noisy:
-        noisy.spend(draft, estimate, room, size)
-    else:
-        _spend(draft, estimates, room, size)
+    if not pacing.ending(evidence, room) and climbing.climb(draft, estimate):
+        return
+    allowance = pacing.proof_allowance(estimate, room, size)
+    for each in estimates[1:]:
+        confirming.prove_plainly(draft, each, allowance - len(draft))
+    peaks = pacing.ending(evidence, room) or estimate.confirmed[estimate.promising].all()
+    confirming.prove(
+        draft,
+        estimate,
+        allowance - len(draft),
+        peaks=bool(peaks),
+        late=room < len(evidence.pending) or len(evidence.pending) > 2000,
+    )
+    _share(draft, estimate, room, size - len(draft))
     if not len(draft) and not evidence.pending.any():
-        pair = draft.rng.choice(
-            np.flatnonzero(estimate.seen) if estimate.seen.any() else len(draft.space.pairs), 1
-        )
-        survey.uniform(draft, estimate, pair, max(size // 4, 1), even=False)
+        pairs = np.flatnonzero(estimate.suspected) if estimate.suspected.any() else len(draft.space.pairs)
+        checking.uniform(draft, draft.rng.choice(pairs, 1), max(size // 4, 1), estimate.step.size)
 
 
 def plan_pilot(draft: Draft) -> None:
@@ -55,26 +62,20 @@ def plan_pilot(draft: Draft) -> None:
 def _open(draft: Draft) -> bool:
     """The first rounds, which are the same for every output. Returns whether they are still going on."""
     evidence = draft.evidence
-    screened = (evidence.quads.role == Role.SCREEN).any()
-    if screened:
-        return pilot.start(draft)
-    working = pilot.working(evidence) & (evidence.rows.role == Role.SCREEN)
-    if working.any():
-        screening.screen(draft, evidence.rows.core[working][:1])
-        pilot.start(draft)
+    if (evidence.quads.role == Role.SCREEN).any():
+        return False
+    if (working := np.flatnonzero(pilot.working(evidence))[:1]).size:
+        screening.screen(draft, evidence.rows.core[working])
+        pilot.begin(draft)
+        pilot.test_at(draft, working)
     else:
-        pilot.seek_foothold(draft, Role.SCREEN)
+        pilot.seek_foothold(draft, Role.SCREEN, WIDE)
     return True
 
 
 def _calibrate(draft: Draft, estimates: list[Adaptive]) -> bool:
-    for estimate in estimates:
-        if not len(draft):
-            pilot.follow_up(draft, estimate.differences)
-    return (
-        any(noisy.measure_noise(draft, each) for each in estimates if each.differences.noisy)
-        or len(draft) > 0
-    )
+    """Returns whether all must wait."""
+    return any(not len(draft) and pilot.follow_up(draft, each.differences) for each in estimates)
 
 
 def _turn(evidence: Evidence) -> list[str]:
@@ -85,7 +86,7 @@ def _turn(evidence: Evidence) -> list[str]:
     cycle = evidence.rounds // (len(asked) + 1)
     names = asked + [automatic[cycle % len(automatic)] for _ in automatic[:1]]
     turn = evidence.rounds % len(names)
-    return (names[turn:] + names[:turn])[: 4 if len(evidence.pending) < _ALL_OUTPUTS_BELOW else 1]
+    return (names[turn:] + names[:turn])[: max(_MOST_VALUES // len(evidence.pending), 1)]
 
 
 def _settled(evidence: Evidence, name: str) -> bool:
@@ -96,41 +97,26 @@ def _settled(evidence: Evidence, name: str) -> bool:
     return ranking.hidden_share <= SETTLED_HIDDEN_SHARE and ranking.settled == 1
 
 
-def _spend(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> None:
-    estimate = estimates[0]
-    seen = np.flatnonzero(estimate.seen)
-    small = [pair for part in estimate.slices if len(part.axes) <= slices.SMALL for pair in part.pairs]
-    crowded = np.setdiff1d(seen, small).astype(int)
-    active = np.isin(np.arange(draft.space.size), draft.space.pairs[crowded])
-    if len(crowded) and survey.probe_nested(draft, estimate, active):
+def _share(draft: Draft, estimate: Adaptive, room: int, rows: int) -> None:
+    """Among scouts, the slices' points and real stencils, by their claims."""
+    if rows <= 0:
         return
-    if not pacing.ending(draft.evidence, room) and climbing.climb(draft, estimate):
-        return
-    allowance = pacing.proof_allowance(draft.evidence, room, size)
-    provable = [each for each in estimates if not each.differences.noisy]
-    for each in provable if pacing.ending(draft.evidence, room) else provable[:1]:
-        confirming.confirm(draft, each, (allowance - len(draft)) * 0.5)
-        slicing.check_peaks(draft, each, allowance - len(draft))
-        confirming.confirm(draft, each, allowance - len(draft))
-    if not len(seen):
-        screening.scout(draft, estimate, size - len(draft))
-        return
-    growing = [part for part in estimate.slices if slicing.can_grow(part, room)]
-    served = [pair for part in growing for pair in part.pairs if pair in estimate.fitted or not part.ready]
-    alone = np.union1d(
-        np.setdiff1d(seen, served), [pair for part in growing if part.lost for pair in part.pairs]
-    ).astype(int)
-    claims = np.array(
-        [
-            pacing.scouting_claim(estimate, room),
-            len(served) / len(seen) * min(sum(slicing.need(estimate, part) for part in growing), 1),
-            max(sum(0.3 if pair in estimate.fitted else 1 for pair in alone), len(crowded) / 2) / len(seen)
-            + (0.05 if len(draft.evidence.pending) > 1000 else 0),
-        ]
-    )
-    scouting, slice_rows, survey_rows = max(size - len(draft), 0) * claims / claims.sum()
-    slicing.refine(draft, estimate, growing, slice_rows)
+    growing = [part for part in estimate.slices if design.can_grow(part, room)]
+    served = np.zeros(len(draft.space.pairs), bool)
+    for part in growing:
+        served[part.pairs] = True
+    points = min(sum(design.need(estimate, part) for part in growing), 1)
+    total = max(estimate.suspected.sum(), 1)
+    # A fit of very few points is not worth checking. Pairs whose slice cannot grow have only stencils.
+    checked = points * (len(draft.evidence.pending) >= _FIRST_CHECK)
+    checks = [
+        ((~served[each.pairs]).sum() + served[each.pairs].sum() * checked * checking.need(each)) / total
+        for each in estimate.scorings
+    ]
+    claims = np.array([pacing.scouting_claim(estimate, room), served.sum() / total * points, *checks])
+    scouting, slice_rows, *stencil_rows = rows * claims / (claims.sum() + 1e-300)
+    for scoring, share in zip(estimate.scorings, stencil_rows, strict=True):
+        if share:
+            checking.spend(draft, estimate, scoring, share)
     screening.scout(draft, estimate, scouting)
-    survey.spend(
-        draft, estimate, np.union1d(alone, crowded) if len(alone) + len(crowded) else seen, survey_rows, room
-    )
+    design.spend(draft, estimate, growing, min(slice_rows, room - len(draft)))

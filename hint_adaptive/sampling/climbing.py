@@ -7,6 +7,7 @@ of the real difference points straight at it.
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences
+from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.slices import Slice
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.study.records import Floats, Ints, Role
@@ -15,7 +16,6 @@ _FAINT = 0.01
 """As a share of the output's spread, over half of each range."""
 _STRIDE = 0.05
 _LONGEST_JUMP = 0.35
-_MOST_AXES = 7
 _MOST_JUMPS = 3
 _STEEP = 5
 _SHARE = 0.2
@@ -25,27 +25,27 @@ def climb(draft: Draft, estimate: Adaptive) -> bool:
     """One move in each slice that has a parameter with only faint finds. Returns whether any is under way."""
     d = estimate.differences
     climbs = np.flatnonzero(d.quads.role == Role.CLIMB)
-    busy = False
-    for part in estimate.slices:
+    busy, before = False, len(draft)
+    for part in estimate.slices if not d.blurred else ():
         axes = part.axes[~d.space.discrete[part.axes]]
-        own = climbs[np.isin(d.quads.pair[climbs], list(part.pairs))]
+        own = climbs[np.isin(d.quads.pair[climbs], part.pairs)]
         if d.pending[own].any():
             busy = True
         elif len(own) and d.quads.parent[own[-1]] >= 0:
             _jump(draft, d, own[d.quads.parent[own] == d.quads.parent[own[-1]]])
         elif (
-            2 < len(axes) <= _MOST_AXES
+            2 < len(axes) <= SMALL
             and (d.quads.parent[own] < 0).sum() < _MOST_JUMPS
             and 4 * len(climbs) + len(draft) < _SHARE * len(d.values) + 40
             and (start := _foot(estimate, part, own)) is not None
         ):
             strides = _STRIDE * np.eye(d.space.size)[axes]
             _moved(draft, d, start, np.vstack([strides, -strides]), parent=start)
-    return busy or len(draft) > 0
+    return busy or len(draft) > before
 
 
 def _foot(estimate: Adaptive, part: Slice, climbs: Ints) -> int | None:
-    d, pairs = estimate.differences, np.array(list(part.pairs))
+    d, pairs = estimate.differences, part.pairs[estimate.witnesses[part.pairs] >= 0]
     witnesses = estimate.witnesses[pairs]
     faint = np.abs(d.derivative(witnesses)) / 4 < _FAINT * d.character.spread
     if len(climbs):

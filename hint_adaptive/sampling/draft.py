@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hint_adaptive.store.evidence import Evidence, empty_round
-from hint_adaptive.study.growable import GrowableArray as Growing
+from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.records import SEED_RANGE, Bools, Cores, Floats, Ints, Quads, Role, Round, Rows
 
 _EVEN_DRAWS = 2048
@@ -25,10 +25,12 @@ class Draft:
         self.evidence = evidence
         self.space = evidence.space
         self.rng = np.random.default_rng([evidence.study.seed, evidence.rounds])
-        self._tables = [[Growing(array) for array in table] for table in empty_round(self.space.size)]
+        self._tables = [[GrowableArray(array) for array in table] for table in empty_round(self.space.size)]
         self._starts = (len(evidence.cores.step), len(evidence.rows.core), len(evidence.quads.pair))
         self._known: dict[tuple[int, int, bytes], int] = {}
         self._remembered: set[int] = set()
+        self.echoes: dict[int, Ints] = {}
+        """By core, its copy in this round, moved by a hair."""
 
     def __len__(self) -> int:
         """Its rows."""
@@ -53,6 +55,13 @@ class Draft:
         """Uniform draws that carry on a stream after its first `drawn`; evenly spread while they are few."""
         even = _sobol(self.space.size, self.evidence.study.seed, stream)[drawn : drawn + count]
         return np.vstack([even, self.rng.random((count - len(even), self.space.size))])
+
+    def wide_ends(self, draws: Floats) -> tuple[Floats, Floats]:
+        """Two uniform corners, far apart. A fixed distance would be blind to anything with that period."""
+        far, discrete = (draws + self.rng.uniform(0.3, 0.7, draws.shape)) % 1, self.space.discrete
+        (lower, upper), turned = self.space.stencils(draws, 0.5), self.rng.random(draws.shape) < 0.5
+        base = np.where(discrete, np.where(turned, upper, lower), draws)
+        return base, np.where(discrete, np.where(turned, lower, upper), far)
 
     def cuts(self, active: Bools, count: int) -> tuple[Bools, Bools, Bools]:
         """The sides of quads that part the active parameters into random halves."""
@@ -128,7 +137,7 @@ class Draft:
         masks = np.stack([start, start ^ first, start ^ second, start ^ first ^ second], axis=1)
         packed = np.packbits(masks.reshape(-1, self.space.size), axis=1)
         corners = (cores.repeat(4), packed, (self.seeds(cores) if seeds is None else seeds).repeat(4), role)
-        if len(cores) and cores[0] >= self._starts[0] and (np.diff(cores) > 0).all():
+        if len(cores) > 1 and cores[0] >= self._starts[0] and (np.diff(cores) > 0).all():
             rows = self._add(1, len(packed), (*corners, 0))
         else:
             rows = self._corners(*corners)

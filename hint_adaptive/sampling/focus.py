@@ -3,7 +3,7 @@
 import numpy as np
 
 from hint_adaptive import analysis
-from hint_adaptive.sampling import slicing, survey
+from hint_adaptive.sampling import design
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.study.records import Role
 from hint_adaptive.study.spec import Focus
@@ -23,14 +23,14 @@ def plan_round(draft: Draft, focus: Focus, size: int) -> None:
     step = estimate.step.size
     # Only stencils that are uniform outside their pair may enter its map.
     fair = len(pairs) == 1 and not np.delete(boxed, space.pairs[pairs[0]]).any()
-    if isinstance(estimate, analysis.Adaptive) and len(pairs) == 1 and (fit := estimate.fits.get(pairs[0])):
-        part = fit.slice
-        if not boxed[~part.mask].any() and (count := min(size // 2, part.capacity - len(part.own))) > 0:
+    for part in estimate.slices if isinstance(estimate, analysis.Adaptive) and len(pairs) == 1 else ():
+        count = min(size // 2, part.capacity + 300 - len(part.points))
+        if pairs[0] in part.pairs and not boxed[~part.mask].any() and count > 0:
             points = part.snap(draft.rng.uniform(low, high, (count, space.size))[:, part.axes])
-            slicing.add_points(draft, part, np.unique(points, axis=0), Role.SLICE)
-    count = max((size - len(draft)) // survey.cost(draft, estimate, pairs), 1)
+            design.add_points(draft, part, np.unique(points, axis=0), Role.SLICE)
+    count = max((size - len(draft)) // draft.cost(pairs), 1)
     margin = np.minimum(step, high - low) / 2 * np.isin(np.arange(space.size), space.pairs[pairs])
     centres = draft.rng.uniform(low + margin, np.maximum(high - margin, low + margin), (count, space.size))
     cores = draft.cores(*space.stencils_at(centres, step, pairs[0] if len(pairs) == 1 else None), step)
     usable = fair and isinstance(estimate, analysis.Adaptive)
-    survey.measure(draft, estimate, cores, pairs, Role.REFINE if usable else Role.FOCUS, 0)
+    draft.stencils(cores, pairs, Role.REFINE if usable else Role.FOCUS)

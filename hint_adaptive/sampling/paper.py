@@ -16,6 +16,6 @@ def plan_round(draft: Draft, size: int) -> None:
     elif (working := pilot.working(evidence)).any():
         cores = evidence.rows.core[working]
     else:
-        pilot.seek_foothold(draft, Role.SURVEY)
+        pilot.seek_foothold(draft, Role.SURVEY, pilot.first_step(evidence))
         return
     draft.stencils(cores, np.arange(len(space.pairs)), Role.SURVEY, weight=1)

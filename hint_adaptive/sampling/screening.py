@@ -9,14 +9,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, coverage, slices
+from hint_adaptive.analysis.differences import WIDE
+from hint_adaptive.analysis.layers import SMALL
+from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
-SCOUT_STEP = 0.5
 _DENSE = 0.12
 """Where this share of the pairs interact, a full stencil is cheaper than halving."""
-_FEW_PARAMETERS = 6
+_GROUP_TESTS = (Role.SCREEN, Role.SCOUT, Role.SPLIT, Role.LINK)
 _MOST_CUTS = 24
 _MOST_OPEN = 2000
 
@@ -29,37 +31,35 @@ def _halvings(axes: Ints) -> Iterator[tuple[Ints, Ints]]:
         yield from _halvings(second)
 
 
-def needs_full_stencil(draft: Draft) -> bool:
-    """With few parameters, or a budget that just pays for one, nothing may be spent ahead of it."""
-    space, study = draft.space, draft.evidence.study
-    spare = study.limit // study.copies - space.stencil_size
-    return space.size <= _FEW_PARAMETERS or 0 <= spare < 2 * space.size + 40
-
-
 def screen(draft: Draft, core: Ints) -> None:
     """Tests every pair exactly once at one core."""
-    space = draft.space
-    if needs_full_stencil(draft):
-        draft.stencils(core, np.arange(len(space.pairs)), Role.SCREEN, weight=1)
+    space, study = draft.space, draft.evidence.study
+    # A budget that just pays for a full stencil has nothing to spend ahead of it.
+    if 0 <= study.limit // study.copies - space.stencil_size < 2 * space.size:
+        draft.stencils(core, np.arange(len(space.pairs)), Role.SCREEN)
         return
     halvings = list(_halvings(draft.rng.permutation(space.size)))
     first, second = (np.array([np.isin(np.arange(space.size), cut[k]) for cut in halvings]) for k in (0, 1))
-    draft.quads(core.repeat(len(first)), (np.zeros_like(first), first, second), Role.SCREEN, weight=1)
+    draft.quads(core.repeat(len(first)), (np.zeros_like(first), first, second), Role.SCREEN)
 
 
-def _complete_if_dense(draft: Draft, estimate: Adaptive, room: int) -> bool:
-    d, space = estimate.differences, estimate.space
-    quads = np.flatnonzero(d.quads.role == Role.SCREEN)
-    if d.noisy or len(quads) != space.size - 1 or len(space.pairs) > room or not d.clear[quads].any():
-        return False
+def _density(estimate: Adaptive, core: int) -> float:
+    """The share of the pairs that interact, by the first tests that hold only a few."""
+    d = estimate.differences
+    quads = np.flatnonzero((d.quads.role == Role.SCREEN) & (d.core == core) & d.known)[: d.space.size - 1]
     _, first, second = d.evidence.sides(quads)
     sizes = first.sum(axis=1) * second.sum(axis=1)
-    small = (sizes <= 6) & d.known[quads]
-    if d.clear[quads[small]].sum() <= max(_DENSE * sizes[small].sum(), 1):
-        return False
-    untested = np.setdiff1d(np.arange(len(space.pairs)), d.quads.pair[quads])
-    draft.stencils(d.core[quads[:1]], untested, Role.SCREEN, weight=1)
-    return True
+    loud = d.clear[quads] & (sizes <= 6)
+    return float((loud.sum() - 1) / max((sizes * ~d.clear[quads])[sizes <= 6].sum() + loud.sum() - 1, 1))
+
+
+def _complete(draft: Draft, estimate: Adaptive, core: int, room: int, density: float) -> None:
+    """Tests each open pair of a dense output singly, if that is cheap beside the zeros that it may find."""
+    d = estimate.differences
+    untested = np.setdiff1d(np.flatnonzero(estimate.suspected), d.quads.pair[d.core == core])
+    share = 1 if d.space.size > slices.LARGEST else 0.04 + 0.4 * (1 - density)
+    if 0 < len(untested) <= min(room, share * (len(d.values) + room)):
+        draft.stencils(np.array([core]), untested, Role.SCREEN)
 
 
 def awaited(evidence: Evidence) -> bool:
@@ -69,17 +69,30 @@ def awaited(evidence: Evidence) -> bool:
 
 def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
     """Halves the group tests that no known pair explains. Returns whether there were any."""
-    d, adjacent = estimate.differences, estimate.adjacent
-    if _complete_if_dense(draft, estimate, room):
+    d, adjacent, before = estimate.differences, estimate.graph(estimate.shown), len(draft)
+    if d.blurred and estimate.suspected.all():
+        return False
+    cores = np.unique(d.core[d.screening])
+    if len(cores) == 1 and not d.known[d.quads.role == Role.SCREEN].all() and np.isfinite(d.values).any():
+        if Role.SCREEN not in draft.round().quads.role:
+            step = pilot.first_step(d.evidence)
+            screen(draft, draft.cores(*d.space.stencils_at(d.anchor[None], step), step))
         return True
-    open_ = d.clear & (d.quads.pair < 0) & (d.quads.role != Role.NESTED) & (d.quads.role != Role.PROBE)
+    open_ = d.clear & (d.quads.pair < 0) & np.isin(d.quads.role, _GROUP_TESTS)
+    for core in cores:
+        if (density := _density(estimate, core)) > _DENSE:
+            open_ &= d.core != core
+            if Role.SCREEN not in draft.round().quads.role:
+                _complete(draft, estimate, core, room, density)
+    if len(draft) > before:
+        return True
     open_[d.quads.parent[(d.quads.role == Role.SPLIT)]] = False
     open_[[parent for parent in draft.round().quads.parent if parent >= 0]] = False
     quads = np.flatnonzero(open_)[-_MOST_OPEN:]
     # Those of the first core never overlap, so they go first; then the strongest.
-    quads = quads[np.lexsort((-np.abs(d.value[quads]), d.quads.weight[quads] == 0))]
+    quads = quads[np.lexsort((-np.abs(d.value[quads]), ~d.screening[quads]))]
     start, first, second = d.evidence.sides(quads)
-    unexplained = ~((first @ adjacent) & second).any(axis=1)
+    unexplained = ~((first @ adjacent) & second).any(axis=1) | d.screening[quads]
     # Two searches over the same pairs would mostly find the same one, so the weaker waits.
     claimed = np.zeros_like(adjacent)
     parents: list[int] = []
@@ -109,22 +122,23 @@ def _follow(
     if sides:
         d = estimate.differences
         start, first, second = map(np.array, zip(*sides, strict=True))
-        seeds, weight = d.evidence.rows.seed[d.quads.rows[parents, 0]], d.quads.weight[parents]
-        draft.quads(d.core[parents], (start, first, second), role, seeds=seeds, weight=weight, parent=parents)
+        seeds = d.evidence.rows.seed[d.quads.rows[parents, 0]]
+        draft.quads(d.core[parents], (start, first, second), role, seeds=seeds, parent=parents)
 
 
 def _link(draft: Draft, estimate: Adaptive, claimed: Bools) -> bool:
     """A scout's find may be a feature of more than two parameters: tests each of the two against the rest there."""
-    d, adjacent, space = estimate.differences, estimate.adjacent, estimate.space
+    d, adjacent, space = estimate.differences, estimate.graph(estimate.suspected), estimate.space
     pairs = np.flatnonzero(estimate.witnesses >= 0)
     linked = d.quads.pair[d.quads.parent[d.quads.role == Role.LINK]]
-    pairs = pairs[(d.step[estimate.witnesses[pairs]] == SCOUT_STEP) & ~np.isin(pairs, linked)]
-    pairs = pairs[d.quads.weight[estimate.witnesses[pairs]] == 0]
+    pairs = pairs[(d.step[estimate.witnesses[pairs]] == WIDE) & ~np.isin(pairs, linked)]
+    witnesses = estimate.witnesses[pairs]
+    pairs = pairs[~d.screening[witnesses] & np.isin(d.quads.role[witnesses], _GROUP_TESTS)]
     one = np.eye(space.size, dtype=bool)
     parents, tests = [], []
     for pair in pairs:
         i, j = space.pairs[pair]
-        if (adjacent[i] & adjacent[j]).sum() > slices.SMALL or (claimed[i] | claimed[j]).any():
+        if (adjacent[i] & adjacent[j]).sum() > SMALL or (claimed[i] | claimed[j]).any():
             continue
         witness = estimate.witnesses[pair]
         start = d.evidence.masks(d.quads.rows[witness, :1])[0]
@@ -170,26 +184,21 @@ def scout(draft: Draft, estimate: Adaptive, rows: float) -> None:
     """Wide group tests at uniform places, across the least tested of the pairs not yet seen to interact."""
     d, space = estimate.differences, estimate.space
     count = draft.affordable(rows, 4)
-    if not count or estimate.seen.all():
+    if not count or estimate.suspected.all():
         return
     scouts = d.quads.role == Role.SCOUT
     latest = scouts & (scouts[::-1].cumsum()[::-1] <= 2000)
     looks = coverage.looks(d, latest & (d.known | d.pending))[space.pair_index] / 4
-    unseen = ~estimate.adjacent & (space.pair_index >= 0)
+    adjacent = estimate.graph(estimate.suspected)
+    unseen = ~adjacent & (space.pair_index >= 0)
     cuts = []
     for _ in range(min(count, _MOST_CUTS)):
-        first, second = cut = _cut(
-            draft.rng, estimate.adjacent, unseen / (looks - looks[unseen].min() + 10).clip(1)
-        )
+        first, second = cut = _cut(draft.rng, adjacent, unseen / (looks - looks[unseen].min() + 10).clip(1))
         looks += np.outer(first, second) | np.outer(second, first)
         cuts.append(cut)
     first, second = np.array(cuts)[np.arange(count) % len(cuts)].transpose(1, 0, 2)
-    draws = draft.draws(count, Role.SCOUT, scouts.sum())
-    # A fixed distance between the corners would be blind to anything with that period.
-    far = (draws + draft.rng.uniform(0.3, 0.7, draws.shape)) % 1
-    _keep_to_working(draft, estimate, latest, draws, far)
-    lower, upper = space.stencils(draws, SCOUT_STEP)
-    turned = space.discrete & (draft.rng.random(draws.shape) < 0.5)
-    base = np.where(space.discrete, np.where(turned, upper, lower), draws)
-    far = np.where(space.discrete, np.where(turned, lower, upper), far)
-    draft.quads(draft.cores(base, far, SCOUT_STEP), (np.zeros_like(first), first, second), Role.SCOUT)
+    base, far = draft.wide_ends(draft.draws(count, Role.SCOUT, scouts.sum()))
+    moved = base.copy(), far.copy()
+    _keep_to_working(draft, estimate, latest, *moved)
+    base, far = np.where(space.discrete, (base, far), moved)
+    draft.quads(draft.cores(base, far, WIDE), (np.zeros_like(first), first, second), Role.SCOUT)

@@ -135,7 +135,7 @@ class Client(Connection):
         found = MapDocument.model_validate(
             self._read(name, "/map", first=first, second=second, output=output)
         )
-        return PairMap(found.pair, np.array(found.magnitude), np.array(found.signed))
+        return PairMap(found.pair, np.array(found.magnitude, float), np.array(found.signed, float))
 
     def regions(self, name: str, output: str | None = None) -> RegionsDocument:
         return RegionsDocument.model_validate(self._read(name, "/regions", output=output))

@@ -155,8 +155,8 @@ class MapDocument(Frozen):
     pair: tuple[str, str]
     output: str
     evaluations: int
-    magnitude: list[list[float]]
-    signed: list[list[float]]
+    magnitude: list[list[float | None]] = Field(description="Null where the simulator has only failed.")
+    signed: list[list[float | None]]
 
 
 class PairRegions(Frozen):

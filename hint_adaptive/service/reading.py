@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
@@ -101,8 +102,8 @@ def get_map(study: TheStudy, first: str, second: str, output: Output = None) -> 
         pair=found.pair,
         output=report.output_name(output),
         evaluations=report.evaluations,
-        magnitude=found.magnitude.tolist(),
-        signed=found.signed.tolist(),
+        magnitude=np.ma.masked_invalid(found.magnitude).tolist(),
+        signed=np.ma.masked_invalid(found.signed).tolist(),
     )
 
 

@@ -34,7 +34,7 @@ def in_words(bounds: Bounds) -> str:
 class Region(Frozen):
     bounds: Bounds = Field(description="The pair's two parameters, then any other that confines the region.")
     strength: float = Field(description="In SD units: the top of the map there; for the whole box, its mean.")
-    effect: Effect
+    effect: Effect | None
 
 
 class Peak(Frozen):
@@ -48,6 +48,10 @@ class Peak(Frozen):
     additive: float = Field(description="What the fourth output would be if the two effects added.")
     derivative: float = Field(description="The mixed derivative, in output units per (range x range).")
     rows: tuple[int, int, int, int] = Field(description="The rows of the four outputs in the study's data.")
+    repeats: int = Field(description="The seeds over which the outputs are means.")
+    error: float = Field(
+        description="The standard error of the fourth output less `additive`, from randomness."
+    )
 
 
 class Interaction(Frozen):
@@ -106,6 +110,9 @@ class Rankings(Frozen):
     pilot: Pilot
     settled: float = Field(description="From 0 to 1: the share of the leading pairs whose place is firm.")
     hidden_share: float = Field(description="The largest share of the box that scouting could have missed.")
+    hidden_effect: float = Field(
+        description="The largest departure from additivity that noise hides from one look, in output units."
+    )
     hidden: str
     failure_groups: list[FailureGroup]
     about: str | None = Field(description="For a trace's readout: what it measures, and when in the trace.")
@@ -115,7 +122,7 @@ class Rankings(Frozen):
 
 @dataclass(frozen=True)
 class PairMap:
-    """(100, 100) arrays in SD units, indexed [along the first parameter, along the second]."""
+    """(100, 100) arrays in SD units, indexed [along the first parameter, along the second]; NaN is unknown."""
 
     pair: tuple[str, str]
     magnitude: Floats

@@ -32,7 +32,7 @@ def test_refinement_stays_out_of_a_failing_corner_beside_the_hot_spot(budget):
     report = explore(model, "abc", budget, vectorized=True)
     assert 0 < report.failures < 3 * 0.09 * budget and confirmed(report) == {"ab"}
     assert all(low > 0.7 for low, _ in map(report.failure_groups[0].bounds.get, "ab"))
-    assert not report.map("a", "b").magnitude[80:, 80:].any()
+    assert np.isnan(report.map("a", "b").magnitude[80:, 80:]).all()
 
 
 @pytest.mark.parametrize("strategy", ["adaptive", "paper"])

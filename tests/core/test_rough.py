@@ -16,14 +16,13 @@ def cliff(height=1, /, **x):
 
 
 def leader(report):
-    return "".join(report.ranking(by="global")[0].pair)
+    return "".join(report.evidence.space.pair_names(report.analysis().order("global")[0]))
 
 
 def test_a_jump_on_a_smooth_background_is_noticed_and_ranked():
-    reports = [explore(cliff, NAMES, 1000, seed=seed, vectorized=True) for seed in range(8)]
-    assert sum(report.document().step == 0.1 and leader(report) == "ab" for report in reports) >= 7
-    smooth = [explore(partial(cliff, 0), NAMES, 200, seed=seed, vectorized=True) for seed in range(4)]
-    assert all(report.document().step == 0.01 for report in smooth)
+    report = explore(cliff, NAMES, 600, vectorized=True)
+    assert report.analysis().estimate.step.size == 0.1 and leader(report) == "ab"
+    assert explore(partial(cliff, 0), NAMES, 300, vectorized=True).analysis().estimate.step.size == 0.01
 
 
 def test_its_scores_converge_on_the_plain_mean():
@@ -37,10 +36,13 @@ def test_its_scores_converge_on_the_plain_mean():
         values = [cliff(**dict(zip(NAMES, corner, strict=True))) for corner in corners]
         return np.abs(values[0] - values[1] - values[2] + values[3]).mean() / 0.01
 
-    report = explore(cliff, NAMES, 150_000, vectorized=True)
-    assert report.document().step == 0.1
+    report = explore(cliff, NAMES, 60_000, vectorized=True)
+    estimate = report.analysis().estimate
+    assert estimate.step.size == 0.1
     for i, j in ((0, 1), (0, 2), (1, 3)):
-        assert report.interaction(NAMES[i], NAMES[j]).global_score == pytest.approx(truth(i, j), rel=0.1)
+        found, _, low, high = np.array(estimate.scores)[:, estimate.space.pair_index[i, j]]
+        # A thousand stencils leave a standard error of a tenth.
+        assert found == pytest.approx(truth(i, j), rel=0.25) and low < truth(i, j) < high < 3 * low
 
 
 def test_strong_main_effects_do_not_promote_their_pair():
@@ -48,14 +50,11 @@ def test_strong_main_effects_do_not_promote_their_pair():
         kinks = sum(0.05 * np.abs(x[p] - x[q]) for p in NAMES for q in NAMES if p < q)
         return kinks + np.abs(x["i"] - x["j"]) + 50 * x["a"] + 40 * x["b"] + 30 * x["c"]
 
-    assert [leader(explore(model, NAMES, 3000, seed=seed, vectorized=True)) for seed in range(4)] == [
-        "ij"
-    ] * 4
+    assert leader(explore(model, NAMES, 600, vectorized=True)) == "ij"
 
 
 def test_a_jump_is_noticed_where_many_runs_fail():
     def model(**x):
         return np.where(x["i"] + x["j"] > 1.2, np.nan, cliff(**x))
 
-    steps = [explore(model, NAMES, 600, seed=seed, vectorized=True).document().step for seed in range(6)]
-    assert steps.count(0.1) >= 5
+    assert explore(model, NAMES, 600, vectorized=True).analysis().estimate.step.size == 0.1

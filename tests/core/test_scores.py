@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import hint_adaptive as ha
 from benchmarks import problems
-from hint_adaptive.analysis import windows
+from hint_adaptive.analysis import slices, windows
 from hint_adaptive.workers.inline import InlineRunner
 from tests.core.tools import bump, confirmed, explore, holds, points, seen
 
@@ -65,7 +65,9 @@ def test_refinement_does_not_move_the_global_scores(budget):
     assert np.array_equal(report.map("a", "b").magnitude, report.map("b", "a").magnitude.T)
 
 
-def test_scores_are_unbiased_where_no_slice_can_be_fitted():
+def test_scores_are_unbiased_where_no_slice_can_be_fitted(monkeypatch):
+    monkeypatch.setattr(slices, "LARGEST", 12)
+
     def model(**x):
         return bump(x["a"] - 0.3, x["b"] - 0.6) + 0.01 * sum(x.values()) ** 2
 
@@ -92,7 +94,7 @@ def test_evaluations_gather_where_activation_nears_the_threshold(budget):
         return _density_near(report, threshold, problem.function)
 
     assert density(low, 1.5) > 2 and density(high, 4) > 2
-    assert density(low, 1.5) > 1.1 * density(high, 1.5) and density(high, 4) > 1.1 * density(low, 4)
+    assert density(low, 1.5) / density(low, 4) > 1.1 * density(high, 1.5) / density(high, 4)
     assert 0.7 < density(uniform, 1.5) < 1.3
 
 

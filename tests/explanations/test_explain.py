@@ -99,6 +99,21 @@ def test_under_noise_the_peak_is_measured_afresh(explore):
     assert found.prototype.value == pytest.approx(3 * point["a"] * point["b"] + point["c"], abs=0.6)
 
 
+def test_under_noise_the_strongest_point_is_not_the_luckiest_draw(explore):
+    misses = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+
+        def model(a, b, c, rng=rng):
+            return 0.5 * a * b + c + rng.normal(0, 0.3)
+
+        report = explore(model, "abc", 1000, seed=seed)
+        if peak := ha.explain(report, "a", "b").peak:
+            assert peak.error < 0.35
+            misses.append(abs(peak.derivative - 0.5) / peak.error)
+    assert len(misses) >= 2 and max(misses) < 3 and np.mean(misses) < 1.5
+
+
 def test_each_region_has_its_own_peak(explore):
     def model(a, b):
         return sum(h * np.exp(-150 * ((a - x) ** 2 + (b - x) ** 2)) for h, x in ((1, 0.25), (0.9, 0.75)))
@@ -230,7 +245,7 @@ def test_an_edited_model_is_kept_out_of_the_store(folder):
 def test_the_service_makes_new_runs_only_for_the_operator(tmp_path):
     with Server(tmp_path) as server, server.http_with(server.read_token) as reader:
         server.attach("m", MODEL)
-        server.client.create("s", "m", dict.fromkeys("abc", (0, 1)), budget=150)
+        server.client.create("s", "m", dict.fromkeys("abc", (0, 1)), budget=300)
         server.client.wait("s")
         path, pair = "/v1/studies/s/explanation", {"first": "a", "second": "b"}
         read = reader.get(path, params=pair | {"target": "2"}).json()

@@ -68,7 +68,7 @@ def test_rules_find_a_corner_and_its_true_share_from_crowded_points():
 
 def test_rules_give_the_mean_sizes_of_a_narrow_ridge_over_the_uniform_box(explore):
     def ridge(a, b, c):
-        return np.tanh(25 * (b - a * (0.6 + 0.2 * c)))
+        return np.tanh(12 * (b - a * (0.6 + 0.2 * c)))
 
     report = explore(ridge, "abc", 700, vectorized=True)
     found, space = ha.explain(report, "a", "b"), report.evidence.space

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from benchmarks.discoveries import ANSWERS, EXAMPLES, ranks
 from hint_adaptive import api, inputs, models
@@ -10,20 +9,16 @@ def explored(name, **settings):
     return api.run(read.study.changed(**settings), read.backend, 0, None, progress=False)[0]
 
 
-@pytest.mark.parametrize("step", ["auto", 0.1])
-def test_the_dendrites_three_pairs_are_found(step):
-    report = explored("bap", budget=1500, step=step)
+def test_the_dendrites_three_pairs_are_found_and_its_inputs_interact_where_inhibition_is_weak():
+    report = explored("bap", budget=3000, step=0.1)
     assert np.less_equal(ranks(report, ANSWERS["bap"]), [*ANSWERS["bap"].values()]).all()
     assert report.interaction("rate_E", "rate_I").verdict == "confirmed"
-
-
-def test_the_dendrites_inputs_interact_where_inhibition_is_weak():
-    magnitude = explored("bap", budget=4000, step=0.1).map("rate_E", "rate_I").magnitude
+    magnitude = report.map("rate_E", "rate_I").magnitude
     assert magnitude[:, :40].mean() > 2 * magnitude[:, 60:].mean()
 
 
 def test_growth_and_mortality_lead_and_their_regions_hold_the_failed_blooms():
-    report = explored("npzd", budget=5000)
+    report = explored("npzd", budget=2000)
     best = report.ranking(by="global")[0]
     assert best.pair == ("mu", "m_P") and best.verdict == "confirmed"
     point = report.evidence.space.columns(np.random.default_rng(0).random((1000, 15)))

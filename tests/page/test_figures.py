@@ -61,9 +61,11 @@ def test_the_peak_shows_its_traces_beside_their_sum():
     )
     bars, traces, gap = found.plot_peak("a", "b").axes
     _, one, other, predicted, both = (bar.get_width() for bar in bars.patches)
-    assert predicted == pytest.approx(one + other) and both - predicted == pytest.approx(0.25, abs=1e-4)
+    peak = found.interaction("a", "b").peak
+    area = np.prod([peak.stepped[name] - peak.point[name] for name in "ab"])
+    assert predicted == pytest.approx(one + other) and both - predicted == pytest.approx(area, abs=1e-4)
     assert len(traces.lines) == 5
-    np.testing.assert_allclose(gap.lines[0].get_xydata(), np.column_stack([time, 0.25 * time]), atol=1e-4)
+    np.testing.assert_allclose(gap.lines[0].get_xydata(), np.column_stack([time, area * time]), atol=1e-4)
     with pytest.raises(ha.HintError, match="no peak"):
         found.plot_peak("a", "c")
 

@@ -34,6 +34,17 @@ def test_a_finished_study_serves_what_its_exported_store_holds(server, tmp_path)
         client.status("dome")
 
 
+def test_unknown_cells_travel_as_null_and_arrive_as_nan(server):
+    server.attach("cornered", "def f(a, b, c):\n    assert a < 0.6 or b < 0.6\n    return a * b + c")
+    server.client.create("corner", "cornered", ABC, budget=300)
+    server.client.wait("corner")
+    sent = server.http.get("/v1/studies/corner/map?first=a&second=b").json()
+    assert sent["magnitude"][90][90] is sent["signed"][90][90] is None and sent["signed"][10][10] > 0
+    found = server.client.map("corner", "a", "b")
+    assert np.isnan(found.magnitude[75:, 75:]).all() and np.isfinite(found.signed[:45]).all()
+    assert server.client.explain("corner", "a", "b").dependence.values[-1][-1] is None
+
+
 def test_empty_query_values_are_the_defaults_and_an_unchanged_ranking_is_not_resent(server):
     first = server.http.get("/v1/studies/done/rankings?by=&output=")
     assert (first.json()["by"], first.json()["output"]) == ("local", "y")

@@ -18,7 +18,7 @@ def as_html(document: Rankings, other_outputs: list[str]) -> str:
         (
             formatting.pair_name(entry),
             entry.verdict,
-            entry.effect or "",
+            entry.effect or formatting.UNCLEAR,
             str(entry.local_score),
             f"{formatting.number(entry.global_score)} ({formatting.interval(*entry.global_interval)})",
             "; ".join(formatting.where(entry, 2)),

@@ -128,7 +128,7 @@ def pair(report: BaseReport, first: str, second: str, output: str | None) -> Pai
 
     entry, maps = report.interaction(first, second, output), report.map(first, second, output)
     kinds: list[Kind] = ["map"]
-    if np.abs(maps.signed).sum() < _CANCELLING * maps.magnitude.sum():
+    if np.nansum(np.abs(maps.signed)) < _CANCELLING * np.nansum(maps.magnitude):
         kinds.append("magnitude")
     if entry.peak:
         kinds.append("peak")
@@ -136,6 +136,7 @@ def pair(report: BaseReport, first: str, second: str, output: str | None) -> Pai
     across, up = (space.axes[space.index(name)].values(np.linspace(0, 1, CELLS + 1)) for name in maps.pair)
     point = entry.peak.point if entry.peak else {}
     sd = formatting.number(report.document("local", output).sd)
+    unknown = " Hatched cells are unknown: the simulator has only failed there."
     return PairView(
         pair=maps.pair,
         verdict=entry.verdict,
@@ -144,9 +145,11 @@ def pair(report: BaseReport, first: str, second: str, output: str | None) -> Pai
             kind: _picture(figure(report, kind, first, second, output), kind == "peak") for kind in kinds
         },
         edges=(across.tolist(), up.tolist()),
-        unit=f"1 SD is a mixed derivative of {sd} output units per whole ranges.",
+        unit=f"1 SD is a mixed derivative of {sd} output units per whole ranges."
+        + unknown * bool(np.isnan(maps.magnitude).any()),
         regions=[
-            f"{in_words(region.bounds)}: {region.effect}, up to {formatting.number(region.strength)} SD"
+            f"{in_words(region.bounds)}: {region.effect or 'sign unclear'}, "
+            f"up to {formatting.number(region.strength)} SD"
             for region in outlined(space, entry)
         ],
         peak=formatting.peak_sentence(entry),

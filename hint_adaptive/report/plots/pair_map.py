@@ -6,11 +6,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import AsinhNorm
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
 from hint_adaptive.analysis import Adaptive, Estimate
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots.style import (
+    FAINT,
     INK,
     MUTED,
     ORANGE,
@@ -21,13 +22,14 @@ from hint_adaptive.report.plots.style import (
     short,
     styled,
 )
-from hint_adaptive.study.records import Floats, Ints, Role
+from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.results import CELLS, Interaction, Region
 from hint_adaptive.study.space import Axis, Space
 
 _MOST_POINTS = 1500
 _MOST_FAILURES = 400
 _EDGES = np.linspace(0, 1, CELLS + 1)
+_KEY_COLUMNS = 5
 
 
 @styled()
@@ -51,6 +53,12 @@ def figure(
         return plot.plot(x, y, linestyle="", label=label, **look) if len(units) else []  # type: ignore[arg-type]
 
     key: list[Artist] = []
+    known = maps.magnitude[np.isfinite(maps.magnitude)]
+    if known.size < maps.magnitude.size:
+        # The mesh is transparent there, and grey alone could pass for a pale colour of the scale.
+        hatched = {"facecolor": FAINT, "edgecolor": MUTED, "hatch": "////", "linewidth": 0}
+        plot.patch.set(**hatched)
+        key.append(Patch(label="unknown", **hatched))  # type: ignore[arg-type]
     if points:
         rows = _thin(_sampled(report.analysis(output).estimate, space.pair(first, second)), _MOST_POINTS)
         dots = report.evidence.points(rows)[:, columns]
@@ -59,7 +67,7 @@ def figure(
         failed = np.array([failure.run for failure in report.evidence.failures], int) // report.study.copies
         crosses = report.evidence.points(_thin(failed, _MOST_FAILURES))[:, columns]
         key += mark(crosses, "failed", marker="X", ms=5, mew=0.4, mec=INK, color=ORANGE, rasterized=True)
-    if maps.magnitude.min() < threshold < maps.magnitude.max():
+    if known.size and known.min() < threshold < known.max():
         centres = (_EDGES[1:] + _EDGES[:-1]) / 2
         grid = position(across, centres), position(up, centres), maps.magnitude.T
         plot.contour(*grid, [threshold], colors=INK, linewidths=0.8)
@@ -78,7 +86,8 @@ def figure(
             0.5, 0.5, "No interaction seen", ha="center", transform=plot.transAxes, backgroundcolor="white"
         )
     if key:
-        drawing.legend(handles=key, loc="outside lower center", ncols=len(key))
+        across_key = len(key) if len(key) <= _KEY_COLUMNS else -(-len(key) // 2)
+        drawing.legend(handles=key, loc="outside lower center", ncols=across_key)
     return drawing
 
 
@@ -90,7 +99,7 @@ def outlined(space: Space, entry: Interaction) -> list[Region]:
 
 def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float, signed: bool) -> None:
     """The scale bends at large values, so that one sharp peak does not bleach the rest."""
-    largest = float(np.abs(values).max())
+    largest = float(np.nanmax(np.abs(values), initial=0))
     limit = max(largest, min(2 * largest, threshold)) or threshold
     mesh = plot.pcolormesh(
         position(across, _EDGES),
@@ -136,7 +145,6 @@ def _sampled(estimate: Estimate, pair: int) -> Ints:
     evidence = estimate.differences.evidence
     parts = [
         evidence.quads.rows[estimate.differences.stencils(pair), 0],
-        np.flatnonzero(evidence.rows.role == Role.FACTORIAL),
     ]
     if isinstance(estimate, Adaptive):
         parts += [part.rows for part in estimate.slices if pair in part.pairs]

@@ -7,6 +7,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots.style import (
     FAINT,
@@ -27,7 +28,7 @@ from hint_adaptive.study.records import Floats
 from hint_adaptive.study.results import Peak
 
 _COLOURS = (MUTED, ORANGE, TEAL, INK, PURPLE)
-_MOST_COPIES = 50
+_MOST_RUNS = 512
 _VISIBLE = 0.08
 
 
@@ -75,10 +76,16 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
     plot.set_yticks(range(5), labels, color=INK, size=10)
     for label in plot.get_yticklabels()[3:]:
         label.set_fontweight("bold")
-    reach = float(np.ptp(changes)) or 1.0
-    plot.set(xlim=(changes.min() - 0.04 * reach, changes.max() + 0.04 * reach), ylim=(4.6, -0.6))
-    plot.set_title(f"Together: {changes[4] - changes[3]:+.3g} from the prediction")
-    dress_rows(plot, f"change in {short(output)}", ticker.MaxNLocator(4))
+    scale = f"change in {short(output)}"
+    if peak.error:
+        plot.errorbar(changes[4], 4, xerr=peak.error, fmt="none", color=INK, capsize=3, linewidth=1.2)
+        scale += f", mean of {peak.repeats} repeats" * (peak.repeats > 1)
+        scale += "\n± one standard error of the departure"
+    ends = np.append(changes, changes[4] + np.array([-1, 1]) * peak.error)
+    reach = float(np.ptp(ends)) or 1.0
+    plot.set(xlim=(ends.min() - 0.04 * reach, ends.max() + 0.04 * reach), ylim=(4.6, -0.6))
+    plot.set_title(f"Together: {formatting.departure(peak)} from the prediction")
+    dress_rows(plot, scale, ticker.MaxNLocator(4))
     digits = int(np.clip(np.log10(np.abs(values).max() / reach + 1) + 4, 4, 12))
     outputs = plot.secondary_yaxis("right")
     beside = ["", *(f" ({change:+.3g})" for change in changes[1:])]
@@ -90,9 +97,12 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
 
 def _traces(evidence: Evidence, name: str, peak: Peak) -> Floats | None:
     """(5, samples), in the order of the bars; each is the mean over its row's repeats."""
-    copies, means = evidence.study.copies, []
+    copies, rows, means = evidence.study.copies, evidence.rows, []
     for row in peak.rows:
-        runs = range(row * copies, row * copies + min(copies, _MOST_COPIES))
+        reruns = np.array([row])
+        if peak.repeats > 1:
+            reruns = np.flatnonzero((rows.core == rows.core[row]) & (rows.mask == rows.mask[row]).all(axis=1))
+        runs = (reruns[:, None] * copies + np.arange(copies)).ravel()[:_MOST_RUNS].tolist()
         found = [trace for run in runs if (trace := evidence.trace(name, run)) is not None]
         if not found:
             return None

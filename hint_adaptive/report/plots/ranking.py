@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from matplotlib import ticker
 from matplotlib.lines import Line2D
 
-from hint_adaptive.report.formatting import seen
+from hint_adaptive.report.formatting import UNCLEAR, seen
 from hint_adaptive.report.plots.style import (
     EFFECT_COLOURS,
     FAINT,
@@ -22,7 +22,7 @@ from hint_adaptive.study.results import Rankings
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MARKERS = {"synergy": "^", "antagonism": "v", "mixed": "o", None: "o"}
+_MARKERS = {"synergy": "^", "antagonism": "v", "mixed": "o", None: "s"}
 
 
 @styled()
@@ -49,7 +49,14 @@ def figure(document: Rankings, rows: int = 15) -> Figure:
         plot.grid(axis="y", color=FAINT)
         plot.tick_params(axis="y", pad=8)
     key = [
-        Line2D([], [], linestyle="", marker=_MARKERS[effect], color=EFFECT_COLOURS[effect], label=effect)
+        Line2D(
+            [],
+            [],
+            linestyle="",
+            marker=_MARKERS[effect],
+            color=EFFECT_COLOURS[effect],
+            label=effect or UNCLEAR,
+        )
         for effect in dict.fromkeys(entry.effect for entry in entries)
     ]
     if any(entry.verdict == "undecided" for entry in entries):

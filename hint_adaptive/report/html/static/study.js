@@ -41,6 +41,8 @@ const scoreCell = ([score, low, high], text, interval) =>
       h("i", { style: `left:${percent(low)};width:${percent(high - low)}` }),
       h("b", { style: `left:${percent(score)}` })));
 
+const effectBadge = ({ verdict, effect }) => verdict !== "not_seen" && badge(effect ?? "sign_unclear");
+
 function rankingRow(row, rank, chosen) {
   const [first, second] = row.pair;
   const [local, low, high] = row.local;
@@ -50,7 +52,7 @@ function rankingRow(row, rank, chosen) {
     h("td", { class: "rank" }, rank),
     h("td", {},
       h("a", { href: link({ first, second }), "aria-current": current && "true" }, pairName(row.pair)),
-      h("div", {}, badge(row.verdict), " ", badge(row.effect))),
+      h("div", {}, badge(row.verdict), " ", effectBadge(row))),
     scoreCell(row.local.map((cells) => cells / 100), local, high > low && `${low} to ${high}`),
     scoreCell(row.bar, row.score, row.interval));
 }
@@ -94,7 +96,7 @@ function pairCards(chosen, { pair: view, explanation, missing, saving, focusOn, 
   if (!view) return card("pair", chosen ? pairName(chosen) : "Map", null, h("p", { class: "empty" }, missing));
   const kind = state.magnitude && view.pictures.magnitude ? "magnitude" : "map";
   return [
-    card("pair", pairName(view.pair), [badge(view.verdict), badge(view.effect), saving(kind, view.pictures[kind])],
+    card("pair", pairName(view.pair), [badge(view.verdict), effectBadge(view), saving(kind, view.pictures[kind])],
       mapPicture(view, kind, focusOn),
       focusNote,
       h("ol", { class: "regions", "aria-label": "Regions" }, view.regions.map((region) => h("li", {}, region))),
@@ -105,6 +107,7 @@ function pairCards(chosen, { pair: view, explanation, missing, saving, focusOn, 
       picture(view.pictures.peak, "The four outputs at the peak, beside the prediction from their separate effects"),
       h("p", {}, view.peak),
       view.held && h("details", {}, h("summary", {}, "The other parameters there"), hint(view.held))),
+    !view.pictures.peak && view.peak && card("peak", "Strongest point", null, h("p", {}, view.peak)),
     explanation && card("explanation", "Explanation", null, explanation.split("\n").map(explanationLine)),
   ];
 }

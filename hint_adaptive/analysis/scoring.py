@@ -1,0 +1,192 @@
+"""Global scores: a fit's means, corrected by real stencils as far as those outweigh it.
+
+The fit is a control variate (as in prediction-powered inference; Angelopoulos and others, 2023), and its posterior
+is the prior for the correction. Without a fit, the prediction is zero.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import erf
+
+from hint_adaptive.analysis import samples
+from hint_adaptive.analysis.fitted import Fitted, Probes
+from hint_adaptive.analysis.samples import Samples
+from hint_adaptive.study.records import Bools, Floats, Ints
+
+EXACT_CORES = 1500
+"""Later ones are not compared with the fit one by one, which would cost more than a fast simulator."""
+_WORTH = 8.0
+"""In samples: a fit's mean |H| errs by about a third of its standard deviation at a point."""
+_CALIBRATION = 12
+"""In cores, the worth of the belief that a fit errs as much as it says."""
+_HITS = 6
+"""Stencils of like size that close an interval."""
+_TINY = 1e-150
+
+
+def folded(mean: Floats, deviation: Floats) -> Floats:
+    """What a normal variable's mean size exceeds the size of its mean by."""
+    ratio = np.minimum(np.abs(mean) / (deviation + _TINY) / np.sqrt(2), 20)
+    return np.asarray(deviation * np.sqrt(2 / np.pi) * np.exp(-(ratio**2)) - np.abs(mean) * (1 - erf(ratio)))
+
+
+class Scoring:
+    """For some pairs, in a `unit` near their size. Arrays are by pair, or else by sample."""
+
+    def __init__(self, pairs: Ints, every: Samples, source: Fitted | Floats, blurred: bool) -> None:
+        """`source` is their fit, or else a guess at each one's mean H."""
+        self.pairs, self._blurred = pairs, blurred
+        own = every.take(np.isin(every.pair, pairs))
+        if isinstance(source, Fitted):
+            self.fitted: Fitted | None = source
+            self.unit, self._probes, self._worth = source.slice.unit, source.probes, _WORTH
+            _, _, self._weight, self._field = source.quadrature
+        else:
+            self.fitted = None
+            self.unit = max(np.abs(source).max(), np.abs(own.derivative).max(initial=0)) or 1.0
+            guess, ones = np.abs(source) / self.unit, np.ones(len(pairs))
+            self._probes, self._worth = Probes(np.arange(len(pairs)), ones, 0 * ones, 1.25 * guess), 0.1
+            self._weight, self._field = np.ones(1), np.zeros((1, len(pairs)))
+        self._doubt = self._by_probe(self._probes.doubt)
+        self.fitted_size = self._weight @ np.abs(self._field)
+        # A stencil whose noise is above all that is in question tells nothing.
+        telling = (
+            own.floor / self.unit < 2 * (self._doubt + self.fitted_size)[np.searchsorted(pairs, own.pair)]
+        )
+        self.samples = own.take(telling | (self.fitted is None))
+        self._which = np.searchsorted(pairs, self.samples.pair)
+
+    def _by_probe(self, values: Floats) -> Floats:
+        return np.bincount(self._probes.which, self._probes.weight * values, len(self.pairs)).astype(float)
+
+    def _by_sample(self, values: Floats | Bools) -> Floats:
+        return np.bincount(self._which, values, len(self.pairs)).astype(float)
+
+    @cached_property
+    def _compared(self) -> tuple[Floats, Floats, Bools]:
+        """The real H, less what noise could have added; the predicted one; and whether there is a prediction."""
+        real, predicted = self.samples.derivative / self.unit, np.zeros(len(self._which))
+        cores, core = np.unique(self.samples.core, return_inverse=True)
+        exact = (core < EXACT_CORES) | (self.fitted is None)
+        if self.fitted and len(cores):
+            predicted[exact] = self.fitted.at_cores(cores[:EXACT_CORES])[core[exact], self._which[exact]]
+        # The non-negative garrote (Breiman, 1995), at half the floor.
+        miss = np.clip(real - predicted, -1e100, 1e100)
+        kept = np.maximum(
+            1 - np.minimum(self.samples.floor / self.unit / 2 / (np.abs(miss) + _TINY), 1) ** 2, 0
+        )
+        return predicted + kept * miss, predicted, exact
+
+    @property
+    def predicted(self) -> Bools:
+        return self._compared[2]
+
+    @cached_property
+    def calibration(self) -> float:
+        """How far real stencils are from the fit, beside what it expects."""
+        real, predicted, exact = self._compared
+        if not self.fitted or not exact.any():
+            return 1.0
+        weight, expected = self.samples.weight * exact, 0.8 * self._doubt[self._which]
+        ratio = weight @ np.abs(real - predicted) / (weight @ expected + _TINY)
+        count = len(np.unique(self.samples.core[exact]))
+        return float((count * ratio + _CALIBRATION) / (count + _CALIBRATION))
+
+    @property
+    def _unseen(self) -> float:
+        """The calibration, less the part of it that comes from a fit that claims more than is there."""
+        real, predicted, exact = self._compared
+        shown, missed = (self.samples.weight * exact @ np.abs(x) for x in (real, real - predicted))
+        return self.calibration * min(float((shown + _TINY) / (missed + _TINY)), 1)
+
+    @cached_property
+    def concentrated(self) -> bool:
+        """Whether a typical stencil shows little of what is there, as when rare jumps make up H."""
+        real, predicted, exact = self._compared
+        weight, scale = (
+            self.samples.weight[exact],
+            (self._doubt + self.fitted_size + _TINY)[self._which[exact]],
+        )
+        shown, there = (
+            weight * np.abs(x[exact]) / scale for x in (real, np.maximum(abs(real), abs(predicted)))
+        )
+        return len(np.unique(self.samples.core)) > _HITS / 2 and bool(np.median(shown) < 0.1 * there.mean())
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Real minus predicted |H|, H and H², for each sample; beyond the exact cores, minus their means."""
+        real, predicted, exact = self._compared
+        own = np.where(exact, _moments(predicted), self._means[:, self._which])
+        return np.asarray(_moments(real) - own)
+
+    @cached_property
+    def _means(self) -> Floats:
+        return np.asarray(self._weight @ _moments(self._field))
+
+    @cached_property
+    def _corrected(self) -> tuple[Floats, Floats]:
+        """The means of |H|, H and H², and half the width of the first one's interval."""
+        doubt, exact, probes = self.calibration * self._doubt + _TINY, self._compared[2], self._probes
+        terms = self.samples.weight * self.residuals
+        # Heavy tails make every sample worth less. Few show them, so they are pooled over the pairs.
+        relative = np.abs(terms[0] / (doubt + doubt.mean())[self._which])[exact]
+        skew = (relative @ relative + 2) * (len(relative) + 2) / (relative.sum() + 2) ** 2
+        # A sample without a prediction counts for less, by as much as predictions lessen the scatter.
+        plain = np.abs(self._compared[0]) - self.fitted_size[self._which]
+        scale = (self.samples.weight / (self.fitted_size + doubt)[self._which]) ** 2 * exact
+        credit = np.where(exact, 1, min((scale @ self.residuals[0] ** 2 + 1) / (scale @ plain**2 + 1), 1))
+        count = self._by_sample(credit * self.samples.weight)
+        worth, prior = self._worth * skew, np.zeros_like(self._means)
+        prior[0] = self._by_probe(folded(probes.derivative, 0.75 * self._unseen * probes.doubt))
+        prior[2] = prior[0] * (prior[0] + 2 * self.fitted_size)
+        sums = np.array([self._by_sample(credit * term) for term in terms])
+        means = self._means + (sums + worth * prior) / (count + worth)
+        departures = credit * (terms[0] - self.samples.weight * (means[0] - self.fitted_size)[self._which])
+        sampling = self._by_sample(departures**2) / (count + worth) ** 2
+        posterior = (
+            np.maximum(doubt, self._doubt) ** 2 * skew / (count + worth) * (worth + 1) / (count + worth + 1)
+        )
+        summing = self._weight**2 @ (np.abs(self._field) - self.fitted_size) ** 2
+        reach = 2.2 * np.sqrt(sampling + 2 * posterior + summing + (0.005 * means[0]) ** 2)
+        magnitude = np.maximum(means[0], self.fitted_size / (count + 1))
+        return np.array(
+            [magnitude, means[1].clip(-magnitude, magnitude), np.maximum(means[2], magnitude**2)]
+        ), reach
+
+    @cached_property
+    def closed(self) -> Bools:
+        """Whether the evidence bounds a score from above: real stencils have met, many times over, what the fit
+        sees; or the fit is all but exact; or noise leaves nothing finer to see."""
+        real, predicted, exact = self._compared
+        shown = self.samples.weight * np.abs(real)
+        if not self.fitted:
+            return np.asarray(self._by_sample(shown) ** 2 > _HITS / 2 * self._by_sample(shown**2))
+        shown, seen = (
+            x / (self.fitted_size + self._doubt + _TINY)[self._which]
+            for x in (shown, self.samples.weight * abs(predicted))
+        )
+        hits = shown.sum() ** 2 / (shown @ shown + _TINY)
+        close = np.abs(shown - seen)[exact].sum() < 0.1 * shown[exact].sum()
+        met = hits > _HITS / (1 + close) and shown[exact].sum() > 0.6 * seen.sum()
+        # Across a jump of this size, a narrow stencil would find H up to that over its step.
+        fit = self.fitted.fit
+        jump = np.abs(fit.misfit).max() * fit.warp.span / self.fitted.step
+        return np.asarray((jump < self.fitted_size) | met | self._blurred)
+
+    @property
+    def scores(self) -> Floats:
+        """The magnitude, the signed mean and the interval's ends, in output units."""
+        (magnitude, signed, _), reach = self._corrected
+        low, high = samples.around(magnitude, reach, self.closed)
+        # A fit that stencils have not borne out may be ringing.
+        return self.unit * np.array([magnitude, signed, low / np.where(self.closed, 1, 2), high])
+
+    @property
+    def roots(self) -> Floats:
+        """The root mean square of H, in output units."""
+        return np.asarray(self.unit * np.sqrt(self._corrected[0][2]))
+
+
+def _moments(derivative: Floats) -> Floats:
+    return np.array([np.abs(derivative), derivative, derivative**2])

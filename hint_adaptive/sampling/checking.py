@@ -1,0 +1,81 @@
+"""Real stencils, drawn with known probabilities. They check a fit, and go on where it is full or missing."""
+
+import numpy as np
+from scipy import ndimage
+
+from hint_adaptive.analysis import Adaptive
+from hint_adaptive.analysis.scoring import EXACT_CORES, Scoring
+from hint_adaptive.analysis.smoothing import cells
+from hint_adaptive.sampling.design import interest
+from hint_adaptive.sampling.draft import Draft
+from hint_adaptive.study.records import Ints, Role
+from hint_adaptive.study.results import CELLS
+
+_UNIFORM_SHARE = 0.25
+"""Of every density. It bounds the weights that undo its bias."""
+_CORES_FOR_A_MAP = 40
+_WINDOW = 5
+
+
+def need(scoring: Scoring) -> float:
+    """Its claim beside its slice's points: more until the interval closes, and far more if the fit is refuted."""
+    if not scoring.fitted or scoring.fitted.slice.differences.blurred:
+        return 0.0
+    surprise = max(scoring.calibration - 1.5, scoring.concentrated * 0.3)
+    return float(min(max(0.02 if scoring.closed.all() else 0.1, surprise), 0.25))
+
+
+def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> None:
+    """More pairs share a core as the rows grow, and those that could lead are drawn most often."""
+    end, scores = len(draft) + rows, estimate.scores
+    hope = (2 * scores.magnitude - scores.low)[scoring.pairs] + 1e-300
+    luck = draft.rng.exponential(size=len(hope)) / (hope / hope.max() + 1e-9) ** 1.5
+    pairs = np.sort(scoring.pairs[np.argsort(luck)[: max(int(np.sqrt(rows)), 1 + 2 * (len(hope) > 10))]])
+    known = len(np.unique(scoring.samples.core))
+    if scoring.fitted and known < EXACT_CORES:
+        count = min(draft.affordable(rows, draft.cost(pairs)), EXACT_CORES // 3)
+        _guided(draft, scoring, pairs, count)
+        if count < EXACT_CORES // 3:
+            return
+    for pair in pairs[np.argsort(-scores.magnitude[pairs])[:4]].tolist() if known >= _CORES_FOR_A_MAP else ():
+        _refine(draft, estimate, pair, draft.affordable((end - len(draft)) / (1 + min(len(pairs), 6)), 4))
+    uniform(draft, pairs, draft.affordable(end - len(draft), draft.cost(pairs)), estimate.step.size)
+
+
+def uniform(draft: Draft, pairs: Ints, count: int, step: float) -> None:
+    cores = draft.turned_cores(*draft.space.stencils(draft.rng.random((count, draft.space.size)), step), step)
+    draft.stencils(cores, pairs, Role.SURVEY, weight=1)
+
+
+def _guided(draft: Draft, scoring: Scoring, pairs: Ints, count: int) -> None:
+    """Cores where the fit predicts much, or predicts badly."""
+    if not count or not (fitted := scoring.fitted):
+        return
+    rng, step = draft.rng, fitted.step
+    base, far, weight, derivative = fitted.draw(max(4 * count, 128), rng)
+    size = np.abs(derivative[:, np.searchsorted(scoring.pairs, pairs)]).sum(axis=1) + 1e-300
+    # Equal chances favour the fit's doubtful places, since half of the draw lies there.
+    chance = (1 - _UNIFORM_SHARE) * weight * size / (weight @ size) + _UNIFORM_SHARE / len(size)
+    chosen = rng.choice(len(size), count, p=chance / chance.sum())
+    lower, upper = draft.space.stencils(rng.random((count, draft.space.size)), step)
+    lower[:, fitted.slice.axes], upper[:, fitted.slice.axes] = base[chosen], far[chosen]
+    cores = draft.turned_cores(lower, upper, step)
+    draft.stencils(cores, pairs, Role.REFINE, weight=(weight / chance)[chosen])
+
+
+def _refine(draft: Draft, estimate: Adaptive, pair: int, count: int) -> None:
+    """Pair-only stencils where its map nears the threshold, uniform in the other parameters."""
+    space, step = draft.space, estimate.step.size
+    activation = ndimage.uniform_filter(estimate.maps(pair)[0], _WINDOW, mode="nearest")
+    wanted = interest(activation, estimate.study.threshold) ** 2 * ~estimate.unknown(pair)
+    grid = (np.indices((CELLS, CELLS)).reshape(2, -1).T + 0.5) / CELLS
+    # Draws and stencil centres differ by the margin that keeps a stencil inside the box.
+    wanted = wanted.ravel()[
+        cells(np.where(space.discrete[space.pairs[pair]], grid, step / 2 + grid * (1 - step)))
+    ]
+    density = _UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * (wanted + 1e-12) / (wanted + 1e-12).mean()
+    chosen = draft.rng.choice(len(grid), count, p=density / density.sum())
+    draws = draft.rng.random((count, space.size))
+    draws[:, space.pairs[pair]] = grid[chosen] + (draws[:, space.pairs[pair]] - 0.5) / CELLS
+    cores = draft.turned_cores(*space.stencils(draws, step), step)
+    draft.stencils(cores, np.array([pair]), Role.REFINE, weight=1 / density[chosen])
