@@ -82,7 +82,7 @@ class Adaptive(Estimate):
     def step(self) -> Step:
         if self.study.step != "auto":
             return Step(self.study.step, "it was asked for")
-        d, ready = self.differences, [part for part in self.slices if part.ready]
+        d, ready = self.differences, [part for part in self.slices if part.ready and not part.lost]
         wide = np.abs(d.value[d.clear] / d.step[d.clear] ** 2)
         typical = np.quantile(wide, 0.75) if len(wide) else 0.0
         for step in LADDER if len(wide) or d.blurred else ():
@@ -135,7 +135,11 @@ class Adaptive(Estimate):
     @cached_property
     def scorings(self) -> list[Scoring]:
         """One for each fit, and one for the pairs that have none."""
-        found = [self._score(part, self.step.size, self.samples) for part in self.slices if part.ready]
+        found = [
+            self._score(part, self.step.size, self.samples)
+            for part in self.slices
+            if part.ready and not part.lost
+        ]
         found, rest = [each for each in found if not self._refuted(each)], self.suspected.copy()
         for scoring in found:
             rest[scoring.pairs] = False

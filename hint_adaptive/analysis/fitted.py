@@ -18,6 +18,7 @@ _WORK = (3e6, 4e7)
 """Terms times axes times cores that a mean may cost, in planning and in a report."""
 _PROBES = (32, 400)
 _BOXES = 128
+_NARROWEST = 0.03
 _HIDDEN = 48
 _CENTRES = (np.arange(CELLS) + 0.5) / CELLS
 
@@ -80,7 +81,9 @@ class Fitted:
         )
         chance = np.cumsum(size / size.sum() + misfit / misfit.sum() / 2)
         chosen = points[np.searchsorted(chance, (np.arange(_BOXES) + 0.5) / _BOXES * chance[-1])]
-        reach = KDTree(self.fit.points).query(chosen, [min(4, len(points))], p=np.inf)[0] + self.step
+        reach = KDTree(self.fit.points).query(chosen, [min(4, len(points))], p=np.inf)[0]
+        # A heavy tail may lie within a small part of the gap between points.
+        reach = reach * 0.5 ** (np.arange(_BOXES) % 3)[:, None] + self.step
         return np.maximum(chosen - reach, 0), np.minimum(chosen + reach, 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Quadrature:
@@ -119,8 +122,10 @@ class Fitted:
             np.ceil(count / 2 * (1 / len(size) + size / size.sum())).astype(int)
         )
         core = rng.choice(np.flatnonzero(weight > 1e-10 * weight.max()), len(which))
-        corners = self.slice.corners(base[core], far[core], which)
-        area = np.abs(np.take_along_axis((far - base)[core], self.slice.places[which], 1).prod(axis=1))
+        # The variance of a narrower difference would be lost in round-off.
+        moves = (far - base)[core] * np.maximum(_NARROWEST / np.abs(far - base)[core], 1)
+        corners = self.slice.corners(base[core], base[core] + moves, which)
+        area = np.abs(np.take_along_axis(moves, self.slice.places[which], 1).prod(axis=1))
         share = weight[core] / np.bincount(which, weight[core])[which]
         return Probes(which, share, derivative[core, which], self.fit.doubts(corners, base[:0])[0] / area)
 

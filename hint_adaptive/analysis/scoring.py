@@ -91,14 +91,18 @@ class Scoring:
         weight, expected = self.samples.weight * exact, 0.8 * self._doubt[self._which]
         ratio = weight @ np.abs(real - predicted) / (weight @ expected + _TINY)
         count = len(np.unique(self.samples.core[exact]))
-        return float((count * ratio + _CALIBRATION) / (count + _CALIBRATION))
+        belief = _CALIBRATION / max(ratio / 2, 1) ** 2  # chance could double the ratio, but hardly more
+        return float((count * ratio + belief) / (count + belief))
 
     @property
     def _unseen(self) -> float:
-        """The calibration, less the part of it that comes from a fit that claims more than is there."""
+        """The calibration, less the part of it that comes from a fit that claims more than is there, and less
+        while few stencils bear it out."""
         real, predicted, exact = self._compared
         shown, missed = (self.samples.weight * exact @ np.abs(x) for x in (real, real - predicted))
-        return self.calibration * min(float((shown + _TINY) / (missed + _TINY)), 1)
+        count = len(np.unique(self.samples.core))
+        borne_out = (count + 1) / (count + 2) if self.fitted and not self._blurred else 1
+        return self.calibration * borne_out * min(float((shown + _TINY) / (missed + _TINY)), 1)
 
     @cached_property
     def concentrated(self) -> bool:

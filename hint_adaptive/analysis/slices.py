@@ -22,6 +22,7 @@ LARGEST = 64
 _MOST_SLICES = 40
 _BORROWED = 400
 _CLOSEST = 0.002
+_LOST = 0.35
 _ALWAYS_REFIT = 40
 
 
@@ -131,11 +132,26 @@ class Slice:
         runs = Runs(
             self.points[self._point[used[first]]],
             point,
-            (self.values[used] - self.values[used[0]]) / self.unit,
+            self._known,
             d.evidence.rows.seed[self.rows[used]] * shared,
             2.0 ** round(math.log2(noise)) if noise > 1e-6 else 0.0,
         )
         return fitting.fit(runs, self.planning)
+
+    @cached_property
+    def lost(self) -> bool:
+        """Whether its fit mispredicts most left-out points, as it does until it resolves an oscillation."""
+        if self.differences.blurred or len(self._used) < 10 * len(self.axes) or not self.ready:
+            return False
+        return bool(
+            np.median(np.abs(self.fit.misfit))
+            > _LOST * self.fit.warp(self._known[: len(self.fit.points)]).std()
+        )
+
+    @property
+    def _known(self) -> Floats:
+        """The values that it fits, in its unit."""
+        return np.asarray((self.values[self._used] - self.values[self._used[0]]) / self.unit)
 
     def works(self, points: Floats) -> Bools:
         """Whether the nearest evaluated point gave a value."""

@@ -105,12 +105,17 @@ def _share(draft: Draft, estimate: Adaptive, room: int, rows: int) -> None:
     served = np.zeros(len(draft.space.pairs), bool)
     for part in growing:
         served[part.pairs] = True
+    lost = np.zeros(len(served))
+    for part in growing:
+        # Points may yet resolve a few axes; in more, stencils are the better hope.
+        lost[part.pairs] = part.lost * (len(part.axes) - 2)
     points = min(sum(design.need(estimate, part) for part in growing), 1)
     total = max(estimate.suspected.sum(), 1)
     # A fit of very few points is not worth checking. Pairs whose slice cannot grow have only stencils.
     checked = points * (len(draft.evidence.pending) >= _FIRST_CHECK)
     checks = [
-        ((~served[each.pairs]).sum() + served[each.pairs].sum() * checked * checking.need(each)) / total
+        ((~served + lost)[each.pairs].sum() + served[each.pairs].sum() * checked * checking.need(each))
+        / total
         for each in estimate.scorings
     ]
     claims = np.array([pacing.scouting_claim(estimate, room), served.sum() / total * points, *checks])

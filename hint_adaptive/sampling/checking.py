@@ -21,8 +21,10 @@ def need(scoring: Scoring) -> float:
     """Its claim beside its slice's points: more until the interval closes, and far more if the fit is refuted."""
     if not scoring.fitted or scoring.fitted.slice.differences.blurred:
         return 0.0
-    surprise = max(scoring.calibration - 1.5, scoring.concentrated * 0.3)
-    return float(min(max(0.02 if scoring.closed.all() else 0.1, surprise), 0.25))
+    if scoring.concentrated or scoring.calibration > 2:
+        # Points place a jump, but they cannot follow what is finer than they are everywhere.
+        return 0.25 if scoring.concentrated else min(scoring.calibration / 8, 2)
+    return 0.02 if scoring.closed.all() else 0.12
 
 
 def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> None:
@@ -30,7 +32,11 @@ def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> No
     end, scores = len(draft) + rows, estimate.scores
     hope = (2 * scores.magnitude - scores.low)[scoring.pairs] + 1e-300
     luck = draft.rng.exponential(size=len(hope)) / (hope / hope.max() + 1e-9) ** 1.5
-    pairs = np.sort(scoring.pairs[np.argsort(luck)[: max(int(np.sqrt(rows)), 1 + 2 * (len(hope) > 10))]])
+    pairs = np.sort(
+        scoring.pairs[
+            np.argsort(luck)[: max(int(np.sqrt(rows)), 1 + 2 * (len(hope) > 10), 10 * (not scoring.fitted))]
+        ]
+    )
     known = len(np.unique(scoring.samples.core))
     if scoring.fitted and known < EXACT_CORES:
         count = min(draft.affordable(rows, draft.cost(pairs)), EXACT_CORES // 3)

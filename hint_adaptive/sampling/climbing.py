@@ -36,7 +36,8 @@ def climb(draft: Draft, estimate: Adaptive) -> bool:
         elif (
             2 < len(axes) <= SMALL
             and (d.quads.parent[own] < 0).sum() < _MOST_JUMPS
-            and 4 * len(climbs) + len(draft) < _SHARE * len(d.values) + 40
+            and 4 * len(climbs) + 8 * len(axes) + len(draft)
+            < _SHARE * min(d.evidence.study.limit, len(d.values) + 400)
             and (start := _foot(estimate, part, own)) is not None
         ):
             strides = _STRIDE * np.eye(d.space.size)[axes]
