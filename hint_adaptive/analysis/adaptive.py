@@ -123,9 +123,11 @@ class Adaptive(Estimate):
         return guesses
 
     def _refuted(self, scoring: Scoring) -> bool:
-        """Whether stencils at a fit's peaks all fall short even of its mean, as beside a jump in a main effect.
-        If wider ones show more, they have only missed a jump in the pair."""
+        """Whether a fit is lost and stencils can stand in for it; or those at its peaks all fall short even of its
+        mean, as beside a jump in a main effect. If wider ones show more, they have only missed a jump in the pair."""
         d = self.differences
+        if scoring.lost:
+            return bool(np.isin(self.samples.pair, scoring.pairs).sum() >= 2 * len(scoring.pairs))
         if len(np.unique(scoring.samples.core)) < _CHECKS_TO_REFUTE:
             return False
         quads = np.flatnonzero(d.known & np.isin(d.quads.pair, scoring.pairs))
@@ -135,11 +137,7 @@ class Adaptive(Estimate):
     @cached_property
     def scorings(self) -> list[Scoring]:
         """One for each fit, and one for the pairs that have none."""
-        found = [
-            self._score(part, self.step.size, self.samples)
-            for part in self.slices
-            if part.ready and not part.lost
-        ]
+        found = [self._score(part, self.step.size, self.samples) for part in self.slices if part.ready]
         found, rest = [each for each in found if not self._refuted(each)], self.suspected.copy()
         for scoring in found:
             rest[scoring.pairs] = False

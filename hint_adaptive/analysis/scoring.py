@@ -20,6 +20,7 @@ _WORTH = 8.0
 """In samples: a fit's mean |H| errs by about a third of its standard deviation at a point."""
 _CALIBRATION = 12
 """In cores, the worth of the belief that a fit errs as much as it says."""
+_FOLDED = 0.65
 _HITS = 6
 """Stencils of like size that close an interval."""
 _TINY = 1e-150
@@ -57,6 +58,10 @@ class Scoring:
         self.samples = own.take(telling | (self.fitted is None))
         self._which = np.searchsorted(pairs, self.samples.pair)
 
+    @property
+    def lost(self) -> bool:
+        return self.fitted is not None and self.fitted.slice.lost
+
     def _by_probe(self, values: Floats) -> Floats:
         return np.bincount(self._probes.which, self._probes.weight * values, len(self.pairs)).astype(float)
 
@@ -84,25 +89,25 @@ class Scoring:
 
     @cached_property
     def calibration(self) -> float:
-        """How far real stencils are from the fit, beside what it expects."""
+        """How far real stencils are from the fit, beside what it expects: pooled, and drawn toward 1."""
         real, predicted, exact = self._compared
         if not self.fitted or not exact.any():
             return 1.0
-        weight, expected = self.samples.weight * exact, 0.8 * self._doubt[self._which]
-        ratio = weight @ np.abs(real - predicted) / (weight @ expected + _TINY)
-        count = len(np.unique(self.samples.core[exact]))
-        belief = _CALIBRATION / max(ratio / 2, 1) ** 2  # chance could double the ratio, but hardly more
-        return float((count * ratio + belief) / (count + belief))
+        weight, count = self.samples.weight * exact, len(np.unique(self.samples.core[exact]))
+        ratio = float(weight @ np.abs(real - predicted) / (0.8 * weight @ self._doubt[self._which] + _TINY))
+        belief = _CALIBRATION / min(max(ratio / 2, 1), 1e6) ** 2  # chance could double it, but hardly more
+        return (count * ratio + belief) / (count + belief)
 
     @property
-    def _unseen(self) -> float:
-        """The calibration, less the part of it that comes from a fit that claims more than is there, and less
-        while few stencils bear it out."""
-        real, predicted, exact = self._compared
-        shown, missed = (self.samples.weight * exact @ np.abs(x) for x in (real, real - predicted))
-        count = len(np.unique(self.samples.core))
-        borne_out = (count + 1) / (count + 2) if self.fitted and not self._blurred else 1
-        return self.calibration * borne_out * min(float((shown + _TINY) / (missed + _TINY)), 1)
+    def _smoothed_away(self) -> Floats:
+        """What mean |H| exceeds the fit's by: as the posterior expects, and as all the pairs' samples surely add."""
+        expected = self._by_probe(folded(self._probes.derivative, _FOLDED * self._probes.doubt))
+        if not self.fitted or not self.predicted.any():
+            return expected
+        weight, share = self.samples.weight * self.predicted, self._doubt + self._doubt.mean() + _TINY
+        by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
+        sure = by_core.sum() ** 2 / (by_core.sum() ** 2 + 2 * by_core @ by_core + _TINY**2)
+        return np.asarray(expected + sure * by_core.sum() * share / (weight @ share[self._which] + _TINY))
 
     @cached_property
     def concentrated(self) -> bool:
@@ -131,7 +136,7 @@ class Scoring:
     @cached_property
     def _corrected(self) -> tuple[Floats, Floats]:
         """The means of |H|, H and H², and half the width of the first one's interval."""
-        doubt, exact, probes = self.calibration * self._doubt + _TINY, self._compared[2], self._probes
+        doubt, exact = self.calibration * self._doubt + _TINY, self.predicted
         terms = self.samples.weight * self.residuals
         # Heavy tails make every sample worth less. Few show them, so they are pooled over the pairs.
         relative = np.abs(terms[0] / (doubt + doubt.mean())[self._which])[exact]
@@ -142,7 +147,7 @@ class Scoring:
         credit = np.where(exact, 1, min((scale @ self.residuals[0] ** 2 + 1) / (scale @ plain**2 + 1), 1))
         count = self._by_sample(credit * self.samples.weight)
         worth, prior = self._worth * skew, np.zeros_like(self._means)
-        prior[0] = self._by_probe(folded(probes.derivative, 0.75 * self._unseen * probes.doubt))
+        prior[0] = self._smoothed_away
         prior[2] = prior[0] * (prior[0] + 2 * self.fitted_size)
         sums = np.array([self._by_sample(credit * term) for term in terms])
         means = self._means + (sums + worth * prior) / (count + worth)

@@ -140,8 +140,9 @@ class Slice:
 
     @cached_property
     def lost(self) -> bool:
-        """Whether its fit mispredicts most left-out points, as it does until it resolves an oscillation."""
-        if self.differences.blurred or len(self._used) < 10 * len(self.axes) or not self.ready:
+        """Whether its fit mispredicts most left-out points, in too many axes for more points to mend that."""
+        size = len(self.axes)
+        if self.differences.blurred or size <= 3 or len(self._used) < 10 * size or not self.ready:
             return False
         return bool(
             np.median(np.abs(self.fit.misfit))

@@ -107,7 +107,7 @@ def _share(draft: Draft, estimate: Adaptive, room: int, rows: int) -> None:
         served[part.pairs] = True
     lost = np.zeros(len(served))
     for part in growing:
-        # Points may yet resolve a few axes; in more, stencils are the better hope.
+        # The more axes a lost fit has, the more stencils are the better hope.
         lost[part.pairs] = part.lost * (len(part.axes) - 2)
     points = min(sum(design.need(estimate, part) for part in growing), 1)
     total = max(estimate.suspected.sum(), 1)

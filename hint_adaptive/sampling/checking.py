@@ -22,8 +22,9 @@ def need(scoring: Scoring) -> float:
     if not scoring.fitted or scoring.fitted.slice.differences.blurred:
         return 0.0
     if scoring.concentrated or scoring.calibration > 2:
-        # Points place a jump, but they cannot follow what is finer than they are everywhere.
-        return 0.25 if scoring.concentrated else min(scoring.calibration / 8, 2)
+        # Points can place a jump and resolve a few axes, but not follow what is finer than they are in many.
+        few = len(scoring.fitted.slice.axes) <= 3
+        return 0.25 if scoring.concentrated or few else min(scoring.calibration / 8, 2)
     return 0.02 if scoring.closed.all() else 0.12
 
 
@@ -34,11 +35,13 @@ def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> No
     luck = draft.rng.exponential(size=len(hope)) / (hope / hope.max() + 1e-9) ** 1.5
     pairs = np.sort(
         scoring.pairs[
-            np.argsort(luck)[: max(int(np.sqrt(rows)), 1 + 2 * (len(hope) > 10), 10 * (not scoring.fitted))]
+            np.argsort(luck)[
+                : max(int(np.sqrt(rows)), 1 + 2 * (len(hope) > 10), 10 * (scoring.lost or not scoring.fitted))
+            ]
         ]
     )
     known = len(np.unique(scoring.samples.core))
-    if scoring.fitted and known < EXACT_CORES:
+    if scoring.fitted and not scoring.lost and known < EXACT_CORES:
         count = min(draft.affordable(rows, draft.cost(pairs)), EXACT_CORES // 3)
         _guided(draft, scoring, pairs, count)
         if count < EXACT_CORES // 3:
