@@ -97,7 +97,7 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
     fill = _spread(even, part.works(even) + 0.1, taken, min(filling, spare))
     if averaging and part.ready and not spare:
         fill = part.points[draft.rng.choice(np.flatnonzero(part.works_at), filling)]
-    add_points(draft, part, np.tile(fill, (repeats, 1)), Role.FILL)
+    add_points(draft, part, np.vstack([fill] * repeats), Role.FILL)
     if filling == count and not (averaging and part.ready):
         return
     taken, count = np.vstack([taken, fill]), count - len(fill)
@@ -107,7 +107,7 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
         chosen = _most_telling(
             draft, estimate, part, taken, count, repeats, new=spare > count or not averaging
         )
-    add_points(draft, part, np.tile(chosen, (repeats, 1)), Role.SLICE)
+    add_points(draft, part, np.vstack([chosen] * repeats), Role.SLICE)
 
 
 def _in_blocks(draft: Draft, part: Slice, rows: float) -> int:
