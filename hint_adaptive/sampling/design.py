@@ -119,7 +119,7 @@ def _in_blocks(draft: Draft, part: Slice, rows: float) -> int:
     for _ in range(draft.affordable(rows, block := min(4 * size, 2**size))):
         rng = np.random.default_rng(draft.rng.integers(int(_BLOCK_SHARE * part.capacity) // block))
         ends = part.snap(np.array([rng.uniform(-0.2, 0.45, size), rng.uniform(0.55, 1.2, size)]))
-        corners = np.unique(np.where(rng.random((block, size)) < 0.5, *ends), axis=0)
+        corners = np.unique(np.where(rng.random((block, size)) < 0.5, ends[0], ends[1]), axis=0)
         add_points(draft, part, corners, Role.SLICE, block)
     return len(draft) - before
 
