@@ -15,7 +15,7 @@ demo: $(VENV)/models.installed
 # The tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the package anew.
 test: $(VENV)/test.installed
 	$(BIN)/python -m compileall -q hint_adaptive
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .
@@ -25,6 +25,7 @@ lint: $(VENV)/test.installed $(VENV)/lint.installed
 
 benchmarks: $(VENV)/benchmarks.installed
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.dense
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -82,7 +82,7 @@ class Adaptive(Estimate):
     def step(self) -> Step:
         if self.study.step != "auto":
             return Step(self.study.step, "it was asked for")
-        d, ready = self.differences, [part for part in self.slices if part.ready and not part.lost]
+        d, ready = self.differences, [part for part in self.slices if part.ready]
         wide = np.abs(d.value[d.clear] / d.step[d.clear] ** 2)
         typical = np.quantile(wide, 0.75) if len(wide) else 0.0
         for step in LADDER if len(wide) or d.blurred else ():
@@ -94,7 +94,7 @@ class Adaptive(Estimate):
             return Step(FINEST_STEP, "no difference at any step has yet asked for a wider one")
         if step < _ROUGH_STEP:
             fine = samples.gather(d, step)
-            fine = fine.take(np.isin(fine.core, np.unique(fine.core)[:60]))
+            fine = fine.take(np.isin(fine.core, np.unique(fine.core)[:400]))
             for part in ready:
                 if len(part.axes) > SMALL and self._score(part, step, fine).concentrated:
                     return Step(

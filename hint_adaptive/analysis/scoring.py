@@ -106,8 +106,11 @@ class Scoring:
             return expected
         weight, share = self.samples.weight * self.predicted, self._doubt + self._doubt.mean() + _TINY
         by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
+        # Samples that fall short have more often missed a jump than caught the fit out, so they only add.
         sure = by_core.sum() ** 2 / (by_core.sum() ** 2 + 2 * by_core @ by_core + _TINY**2)
-        return np.asarray(expected + sure * by_core.sum() * share / (weight @ share[self._which] + _TINY))
+        return np.asarray(
+            expected + sure * max(by_core.sum(), 0) * share / (weight @ share[self._which] + _TINY)
+        )
 
     @cached_property
     def concentrated(self) -> bool:
@@ -181,7 +184,7 @@ class Scoring:
         # Across a jump of this size, a narrow stencil would find H up to that over its step.
         fit = self.fitted.fit
         jump = np.abs(fit.misfit).max() * fit.warp.span / self.fitted.step
-        return np.asarray((jump < self.fitted_size) | met | self._blurred)
+        return np.asarray((10 * jump < self.fitted_size) | met | self._blurred)
 
     @property
     def scores(self) -> Floats:

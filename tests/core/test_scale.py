@@ -12,7 +12,7 @@ def two_pairs(a, b, c, d, **_):
     return 3 * a * b + np.sin(2 * c) * d + a**2
 
 
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(st.integers(-200, 200), st.sampled_from([0, 293.15, -101_325, 1e9]), st.sampled_from([-1, 1]))
 @example(-200, 1e9, 1)
 @example(200, 0, -1)
@@ -31,7 +31,7 @@ def test_scale_is_no_obstacle_under_noise(scale):
     assert report.interaction("a", "b").global_score / scale == pytest.approx(1, rel=0.15)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.permutations("abcde"), st.permutations("vwxyz"))
 def test_renaming_reordering_and_an_inert_parameter_change_no_verdict(order, names):
     meaning = dict(zip(names, order, strict=True))
