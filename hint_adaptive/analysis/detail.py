@@ -15,7 +15,7 @@ from hint_adaptive.study.records import Floats
 _KEPT_PER_POINT = (3, 1.2)
 """Gaussians, after the first update and after later ones. Those that the data barely determine only cost time."""
 _TRACE_PROBES = 24
-_PRICE = 1.2
+_PRICE = 1.5
 """In deviance, for each parameter learnt, where those are many."""
 
 

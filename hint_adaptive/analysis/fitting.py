@@ -14,7 +14,7 @@ from hint_adaptive.analysis.surrogate import EXACT, Surrogate
 
 GROWTH = 1.33
 _RUNGS = np.append(0, 10.5 * GROWTH ** np.arange(60)).astype(int)
-_TUNED_PER_AXIS = 90
+_TUNED_PER_AXIS = 50
 _TUNING = ((350, 80), (210, 40))
 """The most points and the most trials, in a report and in planning."""
 _CACHE_BYTES = 300e6
@@ -31,7 +31,7 @@ def _tune(runs: Runs, planning: bool) -> process.Tuned:
     # The extremes stay, since they place the warp's bounds; then the most repeated points.
     luck = np.bincount(runs.point) + np.random.default_rng(0).random(count)
     luck[[runs.means.argmin(), runs.means.argmax()]] = np.inf
-    used = np.sort(np.argsort(-luck)[: min(_TUNED_PER_AXIS * size, most)])
+    used = np.sort(np.argsort(-luck)[: min(int(_TUNED_PER_AXIS * size * (1 + runs.noisiness)), most)])
     noises = [kind[used][:, used].toarray() for kind in runs.noises]
     return process.tune(runs.points[used], runs.means[used], noises, runs.noise, trials)
 

@@ -21,9 +21,8 @@ _PRIOR = np.array(
         [0, 1, 0, -6, 6],  # bend
     ]
 )
-_WARP_COST = 0.008
-"""In deviance for each point, and each factor of e by which a bound nears the values. A strong warp
-spends the fit on the small values, while the large ones make up H."""
+_WARP_COST = 0.3
+"""In deviance, for each factor of e by which a bound nears the values: the output is warped only for a gain."""
 JITTER = 1e-12
 
 
@@ -118,17 +117,12 @@ def warped_deviance(logs: Floats, share: Floats, inverse: Floats) -> tuple[float
     """The terms that depend on the warp's two log margins, their gradient, and the scaled dual weights."""
     below, above = margins = np.exp(logs)
     warp, slopes = Warp(0, 1, below, above), np.array([1 / (share + below), -1 / (1 - share + above)])
-    cost = _WARP_COST * len(share)
     target, jacobian = warp(share), slopes[0] - slopes[1]
     dual = inverse @ (target - target.mean())
     variance = (target - target.mean()) @ dual / len(share)
-    value = (
-        len(share) * np.log(variance)
-        - 2 * np.log(jacobian / warp.width).sum()
-        - cost * np.log(margins / (margins + 10)).sum()
-    )
+    value = len(share) * np.log(variance) - 2 * np.log(jacobian / warp.width).sum() - _WARP_COST * logs.sum()
     gradient = slopes @ (dual - dual.mean()) / variance / warp.width + (slopes**2 / jacobian).sum(axis=1)
-    return value, 2 * margins * gradient - cost * 10 / (margins + 10), dual / np.sqrt(variance)
+    return value, 2 * margins * gradient - _WARP_COST, dual / np.sqrt(variance)
 
 
 def _deviance(flat: Floats, points: Floats, share: Floats, fixed: Floats) -> tuple[float, Floats]:
