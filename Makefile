@@ -1,11 +1,12 @@
 # Each target sets up .venv by itself, with Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
+MARKS ?= not slow
 BIN := $(VENV)/bin
 # Ray takes three times as long to start without compiled bytecode.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-all lint benchmarks
 
 demo: $(VENV)/models.installed
 	rm -f build/nmda.hint*
@@ -15,7 +16,10 @@ demo: $(VENV)/models.installed
 # The tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the package anew.
 test: $(VENV)/test.installed
 	$(BIN)/python -m compileall -q hint_adaptive
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "$(MARKS)"
+
+test-all:
+	$(MAKE) test MARKS=
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .

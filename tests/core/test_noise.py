@@ -76,11 +76,13 @@ def test_noise_does_not_inflate_the_scores():
     assert paper[-1].global_score > 1
 
 
+@pytest.mark.slow
 def test_weak_pairs_are_ranked_under_noise():
     problem = problems.gaussians(10, 25, 1, noise_share=0.05)
     assert problem.judge(problem.explore(14_000, 0)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_bump_in_ten_dimensions_is_located_under_noise():
     rng = np.random.default_rng(2)
 
@@ -113,6 +115,7 @@ def test_a_pair_that_is_noisy_at_a_fixed_step_is_proven_at_a_wide_one():
     assert (best.pair, best.verdict) == (("a", "b"), "confirmed")
 
 
+@pytest.mark.slow
 def test_pairs_that_a_shared_seeds_events_make_rough_are_ranked_from_the_first_stencils():
     def model(seed, **x):
         a, b, *rest = x.values()
@@ -125,6 +128,7 @@ def test_pairs_that_a_shared_seeds_events_make_rough_are_ranked_from_the_first_s
         assert best.pair == ("a", "b") and (best.verdict == "confirmed" or budget == 150)
 
 
+@pytest.mark.slow
 def test_noise_whose_size_depends_on_many_pairs_confirms_none_of_them():
     def model(seed, **x):
         return sum(x.values()) + 0.05 * sum(x.values()) ** 2 * np.random.default_rng(seed).normal()

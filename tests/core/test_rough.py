@@ -25,6 +25,7 @@ def test_a_jump_on_a_smooth_background_is_noticed_and_ranked():
     assert explore(partial(cliff, 0), NAMES, 300, vectorized=True).analysis().estimate.step.size == 0.01
 
 
+@pytest.mark.slow
 def test_its_scores_converge_on_the_plain_mean():
     rng = np.random.default_rng(0)
     lower, step = rng.random((10, 200_000)) * 0.9, 0.1 * np.eye(10)[:, :, None]
@@ -45,6 +46,7 @@ def test_its_scores_converge_on_the_plain_mean():
         assert found == pytest.approx(truth(i, j), rel=0.25) and low < truth(i, j) < high < np.inf
 
 
+@pytest.mark.slow
 def test_strong_main_effects_do_not_promote_their_pair():
     def model(**x):
         kinks = sum(0.05 * np.abs(x[p] - x[q]) for p in NAMES for q in NAMES if p < q)
@@ -53,6 +55,7 @@ def test_strong_main_effects_do_not_promote_their_pair():
     assert leader(explore(model, NAMES, 600, vectorized=True)) == "ij"
 
 
+@pytest.mark.slow
 def test_a_jump_is_noticed_where_many_runs_fail():
     def model(**x):
         return np.where(x["i"] + x["j"] > 1.2, np.nan, cliff(**x))

@@ -25,6 +25,7 @@ def fitted(function, parameters, points=None, cores=None, counts=False, noise=0.
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.slow
 def test_a_noisy_product_among_ten_parameters_gives_exactly_its_terms(explore, seed):
     rng = np.random.default_rng(seed)
     report = explore(lambda a, b, c, **_: 3 * a * b + 2 * c + rng.normal(0, 0.3), TEN, 2000, seed=seed)
@@ -42,6 +43,7 @@ def test_noise_that_a_seed_fixes_cancels_from_the_coefficients(explore):
     assert coefficients(equation) == pytest.approx({"a*b": 3, "c": 2}, rel=0.005)
 
 
+@pytest.mark.slow
 def test_a_count_gets_a_poisson_equation(explore):
     rng = np.random.default_rng(0)
     report = explore(lambda a, b, c, **_: rng.poisson(np.exp(2 + 2 * a * b + c)), TEN, 2000)

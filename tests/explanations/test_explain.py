@@ -99,6 +99,7 @@ def test_under_noise_the_peak_is_measured_afresh(explore):
     assert found.prototype.value == pytest.approx(3 * point["a"] * point["b"] + point["c"], abs=0.6)
 
 
+@pytest.mark.slow
 def test_under_noise_the_strongest_point_is_not_the_luckiest_draw(explore):
     misses = []
     for seed in range(4):

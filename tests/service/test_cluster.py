@@ -35,6 +35,7 @@ def cluster(tmp_path):
         yield process
 
 
+@pytest.mark.slow
 def test_a_study_uses_both_nodes_and_finishes_after_one_is_removed(cluster, tmp_path):
     address, environment = json.loads(cluster.stdout.readline())
     with Server(tmp_path, None, ["--ray-address", address], environment | {"HOME": str(tmp_path)}) as server:
