@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from benchmarks.discoveries import ANSWERS, EXAMPLES, ranks
 from hint_adaptive import api, inputs, models
@@ -18,6 +19,7 @@ def test_the_dendrites_leading_pairs_are_found_and_its_inputs_interact_where_inh
     assert magnitude[:, :40].mean() > 2 * magnitude[:, 60:].mean()
 
 
+@pytest.mark.slow
 def test_growth_and_mortality_lead_and_their_regions_hold_the_failed_blooms():
     report = explored("npzd", budget=2000)
     best = report.ranking(by="global")[0]
