@@ -1,0 +1,18 @@
+"""A model's name, as a report gives it."""
+
+from pathlib import PurePath
+
+from hint_adaptive.simulators import targets
+from hint_adaptive.simulators.base import Backend
+
+
+def title(backend: Backend) -> str:
+    """Such as "model.py:simulate (python)". Folders, addresses and arguments may be private, and stay out."""
+    keys = dict(backend)
+    if "target" in keys:
+        names = [PurePath(targets.title(keys["target"])).name.rpartition("<locals>.")[2]]
+    elif isinstance(keys.get("model"), str):
+        names = [keys["model"]]
+    else:
+        names = [PurePath(name).name for name in backend.files()[:2] or keys.get("command", ())[:1]]
+    return f"{', '.join(dict.fromkeys(names))} ({backend.kind})" if names else backend.kind
