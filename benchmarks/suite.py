@@ -1,4 +1,4 @@
-"""Other people's models, on the unit cube. The halves were fixed before any tuning, and share no function.
+"""Other people's models, on the unit cube. The held-out ones played no part in tuning.
 
 The PEtab models are read from the folder that PETAB_MODELS names: Benchmark-Models in a clone of
 github.com/Benchmarking-Initiative/Benchmark-Models-PEtab.
@@ -114,6 +114,26 @@ def ignition():
     return Model(6, lambda x: np.array([delay(*row) for row in _scaled(x, *ranges, True)]), "saturating")
 
 
+def nitric_oxide():
+    """NO at equilibrium in Cantera's methane flame, by temperature, pressure, mixture, oxygen and hydrogen."""
+    import cantera
+
+    kept = {"CH4", "O2", "N2", "H2O", "CO2", "CO", "H2", "OH", "H", "O", "NO"}
+    species = [each for each in cantera.Species.list_from_file("gri30.yaml") if each.name in kept]
+    gas = cantera.Solution(thermo="ideal-gas", species=species)
+
+    def fraction(temperature, atmospheres, ratio, oxygen, hydrogen):
+        gas.set_equivalence_ratio(
+            ratio, {"CH4": 1 - hydrogen, "H2": hydrogen}, {"O2": oxygen, "N2": 1 - oxygen}
+        )
+        gas.TP = temperature, atmospheres * cantera.one_atm
+        gas.equilibrate("HP", rtol=1e-12)
+        return gas["NO"].X[0]
+
+    ranges = [300, 1, 0.5, 0.15, 0], [800, 20, 1.5, 0.25, 0.5]
+    return Model(5, lambda x: np.array([fraction(*row) for row in _scaled(x, *ranges)]), "kinked")
+
+
 def petab(name, species, end, factor, kind, log=False):
     """One species at a time, with each estimated parameter of the SBML file within a factor of its nominal value."""
     import pandas as pd
@@ -193,8 +213,6 @@ TUNING = {
     "Boehm": partial(petab, "Boehm_JProteomeRes2014", "pApB", 60, 10, "saturating"),
     "Elowitz": partial(petab, "Elowitz_Nature2000", "GFP", 100, 1.5, "oscillating", log=True),
     "Schelling": schelling,
-}
-HELD_OUT = {
     "OTL circuit": partial(published, "OTLCircuit", "smooth"),
     "wing weight": partial(published, "WingWeight", "smooth"),
     "flood": partial(published, "Flood", "smooth"),
@@ -213,6 +231,23 @@ HELD_OUT = {
     "Okuonghae": partial(
         petab, "Okuonghae_ChaosSolitonsFractals2020", "detected_cumulative", 60, 1.5, "heavy-tailed"
     ),
+}
+HELD_OUT = {
+    "Alemazkoor": partial(published, "Alemazkoor20D", "smooth"),
+    "portfolio": partial(published, "Portfolio3D", "smooth"),
+    "Rosenbrock": partial(published, "Rosenbrock", "smooth", 6),
+    "solar cell": partial(published, "SolarCell", "smooth"),
+    "Dette exponential": partial(published, "DetteExp", "saturating"),
+    "Genz Gaussian": partial(published, "GenzGaussian", "smooth", 5),
+    "Genz product peak": partial(published, "GenzProductPeak", "heavy-tailed", 4),
+    "Sobol's g*": partial(published, "SobolGStar", "jumping", 5),
+    "nitric oxide": nitric_oxide,
+    "Blasi": partial(petab, "Blasi_CellSystems2016", "x_k5k12", 20, 5, "saturating"),
+    "Bruno": partial(petab, "Bruno_JExpBot2016", "b10", 100, 5, "saturating"),
+    "Armistead": partial(petab, "Armistead_CellDeathDis2024", "Sphingo", 1, 3, "saturating", log=True),
+    "Brannmark": partial(petab, "Brannmark_JBC2010", "IRSiP", 5, 3, "saturating"),
+    "Fiedler": partial(petab, "Fiedler_BMCSystBiol2016", "pERK", 5, 2, "heavy-tailed"),
+    "Borghans": partial(petab, "Borghans_BiophysChem1997", "Y_state", 2, 1.1, "oscillating"),
     "virus": virus,
 }
 

@@ -2,12 +2,13 @@
 
 from hint_adaptive.analysis.adaptive import Adaptive
 from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.emulator import Emulator
 from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.published import Published
 from hint_adaptive.analysis.ranking import Ranking
 from hint_adaptive.store.evidence import Evidence
 
-__all__ = ["Adaptive", "Differences", "Estimate", "Ranking", "estimate"]
+__all__ = ["Adaptive", "Differences", "Emulator", "Estimate", "Ranking", "estimate"]
 
 
 def estimate(evidence: Evidence, output: str) -> Estimate:

@@ -122,21 +122,29 @@ class Slice:
         values, point = self.values[self._used], distinct(self._point[self._used, None])[1]
         return not self.missing and bool(np.ptp(np.bincount(point, values - values[0]) / np.bincount(point)))
 
+    @property
+    def origin(self) -> float:
+        """The value that the fit takes as zero."""
+        return float(self.values[self._used[0]])
+
     @cached_property
-    def fit(self) -> Surrogate:
+    def runs(self) -> Runs:
         d, used = self.differences, self._used
         first, point = distinct(self._point[used, None])
         shared = bool(d.character.honours_seed)
         # Rounding the noise lets a slice that has no new run keep its fit.
         noise = max(d.usual_floor(WIDE) / 8, d.character.noise) / self.unit
-        runs = Runs(
+        return Runs(
             self.points[self._point[used[first]]],
             point,
             self._known,
             d.evidence.rows.seed[self.rows[used]] * shared,
             2.0 ** round(math.log2(noise)) if noise > 1e-6 else 0.0,
         )
-        return fitting.fit(runs, self.planning)
+
+    @cached_property
+    def fit(self) -> Surrogate:
+        return fitting.fit(self.runs, self.planning)
 
     @cached_property
     def lost(self) -> bool:
@@ -152,7 +160,7 @@ class Slice:
     @property
     def _known(self) -> Floats:
         """The values that it fits, in its unit."""
-        return np.asarray((self.values[self._used] - self.values[self._used[0]]) / self.unit)
+        return np.asarray((self.values[self._used] - self.origin) / self.unit)
 
     def works(self, points: Floats) -> Bools:
         """Whether the nearest evaluated point gave a value."""
@@ -183,3 +191,8 @@ class Slice:
         first, second = np.eye(len(self.axes), dtype=bool)[self.places[which].T]
         masks = np.stack([first & second, first, second, first | second], axis=1)
         return np.where(masks, far[:, None], base[:, None])
+
+
+def whole(differences: Differences, *, planning: bool) -> Slice:
+    """The slice that holds every parameter."""
+    return Slice(differences, tuple(range(differences.space.size)), differences.space.pairs, planning)

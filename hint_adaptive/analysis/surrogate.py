@@ -88,6 +88,11 @@ class Surrogate:
         products = ((centred @ self._weights[1]) * centred).sum(axis=1) / 2
         return np.asarray(self.level + self.variance * self.dual.sum() + mains.sum(axis=1) + products)
 
+    def covariance(self, first: Floats, second: Floats) -> Floats:
+        """Of the warped output, before any run."""
+        features = (self.features(first) * self.priors) @ self.features(second).T
+        return np.asarray(self.variance * self.kernel(first, second) + features)
+
     def warped(self, points: Floats) -> Floats:
         weights = self.priors * (self.dual @ self.features(self.points))
         return np.asarray(
