@@ -44,6 +44,11 @@ class BaseReport:
         return len(self.evidence.failures)
 
     @property
+    def imported(self) -> int:
+        """Runs made elsewhere. They are not among the evaluations."""
+        return self.evidence.imported
+
+    @property
     def outputs(self) -> list[str]:
         return list(self.evidence.outputs)
 
@@ -116,6 +121,7 @@ class BaseReport:
             by=by,
             evaluations=self.evaluations,
             failures=self.failures,
+            imported=self.imported,
             interactions=[ranking.interactions[pair] for pair in ranking.order(by)],
             threshold=self.study.threshold,
             sd=found.sd,
@@ -128,6 +134,6 @@ class BaseReport:
             hidden=formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None),
             failure_groups=self.failure_groups,
             gap_groups=self.gap_groups,
-            remarks=remarks.on_values(self.evidence, name),
+            remarks=[*self.evidence.import_remarks, *remarks.on_values(self.evidence, name)],
             about=found.differences.output.about if found.differences.output else None,
         )

@@ -9,13 +9,16 @@ import numpy as np
 
 from hint_adaptive.readouts import Output, OutputTable, Recordings
 from hint_adaptive.study.growable import GrowableArray
+from hint_adaptive.study.origin import Origin
 from hint_adaptive.study.records import (
     RETRIED,
     SEED_RANGE,
+    Asked,
     Bools,
     Cores,
     Failure,
     Floats,
+    Imported,
     Ints,
     Job,
     Note,
@@ -92,6 +95,14 @@ class Evidence(Design):
     rounds: int
     trace: Recordings
     """A trace by name and run."""
+    import_remarks: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
+    """Each model, version and day that gave results, in order. Stores before format 3 have none."""
+
+    @cached_property
+    def imported(self) -> int:
+        """The rows that were run elsewhere."""
+        return int((self.rows.role == Role.IMPORTED).sum())
 
     @cached_property
     def pending(self) -> Bools:
@@ -124,8 +135,21 @@ class EvidenceBuilder:
         self.explaining = 0
         """The evaluations made for explanations, which have budgets of their own."""
         self.seconds = 0.0
+        self.asked: dict[int, float] = {}
+        """When each run that is still to be told was last handed out."""
+        self.import_remarks: tuple[str, ...] = ()
+        self.origins: tuple[Origin, ...] = ()
 
     def take(self, record: Record) -> None:
+        if isinstance(record, Imported):
+            self._import(record)
+            return
+        if isinstance(record, Note) and "origin" in record.facts:
+            self.origins += (Origin.model_validate(record.facts["origin"]),)
+            return
+        if isinstance(record, Asked):
+            self.asked |= dict.fromkeys(record.runs.tolist(), record.time)
+            return
         if isinstance(record, Round):
             for columns, table in zip(self._tables, record, strict=True):
                 for column, array in zip(columns, table, strict=True):
@@ -146,10 +170,29 @@ class EvidenceBuilder:
             self.seconds += record.seconds
             self.failures += record.failures
             self.finished[record.runs] = True
+            for run in record.runs.tolist() if self.asked else ():
+                self.asked.pop(run, None)
             for run, kind, _ in record.failures:
                 if kind in RETRIED and run not in self._retried:
                     self._retried.add(run)
                     self.finished[run] = False
+
+    def _import(self, record: Imported) -> None:
+        count, empty = len(record.points), empty_round(self.space.size)
+        rows = Rows(
+            core=len(self.design().cores.step) + np.arange(count),
+            mask=np.zeros((count, empty.rows.mask.shape[1]), "u1"),
+            seed=record.seeds,
+            role=np.full(count, Role.IMPORTED),
+            weight=np.zeros(count),
+        )
+        self.take(Round(Cores(record.points, record.points, np.zeros(count)), rows, empty.quads))
+        # Where a study averages several runs at each point, the one that was made stands for them all.
+        outputs = {name: values.repeat(self.study.copies) for name, values in record.outputs.items()}
+        runs = np.arange(*self.round_ends[-2:])
+        self._outputs.take(Results(runs, outputs, 0.0))
+        self.finished[runs] = True
+        self.import_remarks += record.remarks
 
     def _charge(self, runs: Ints, sign: int) -> None:
         roles = self._tables[1][Rows._fields.index("role")].array[runs // self.study.copies]
@@ -199,4 +242,6 @@ class EvidenceBuilder:
             seconds=self.seconds,
             rounds=len(self.round_ends) - 1,
             trace=self._outputs.trace,
+            import_remarks=self.import_remarks,
+            origins=self.origins,
         )

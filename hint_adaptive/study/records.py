@@ -48,6 +48,8 @@ class Role(IntEnum):
     SLICE = 15
     NESTED = 16
     CLIMB = 17
+    IMPORTED = 18
+    CONTROL = 19
 
 
 class Cores(NamedTuple):
@@ -161,4 +163,26 @@ class Note:
     arrays: dict[str, Floats]
 
 
-Record = Round | Results | Retry | Note
+@dataclass(frozen=True)
+class Imported:
+    """Runs made elsewhere. Each becomes a finished row of its own core, and is no evaluation."""
+
+    points: Floats
+    """(runs, parameters), in unit coordinates."""
+    seeds: Ints
+    outputs: dict[str, Floats]
+    """(runs,) each; NaN marks a gap."""
+    remarks: tuple[str, ...] = ()
+    """On the rows and columns of their table that were left out."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Runs that were handed out, to be made elsewhere and told."""
+
+    runs: Ints
+    time: float
+    """Seconds since 1970."""
+
+
+Record = Round | Results | Retry | Note | Imported | Asked

@@ -102,6 +102,7 @@ class Rankings(Frozen):
     by: Order
     evaluations: int
     failures: int
+    imported: int = Field(default=0, description="Runs made elsewhere; not among the evaluations.")
     interactions: list[Interaction]
     threshold: float
     sd: float = Field(description="The unit of the maps, in output units per (range x range).")

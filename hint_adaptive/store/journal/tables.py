@@ -14,7 +14,8 @@ from hint_adaptive.errors import StoreError
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.digest import digest
 
-FORMAT = 2
+FORMAT = 3
+"""Format 2 dropped the write-ahead log. Format 3 added records and settings, so a writer only copies the rest."""
 Row = tuple[str, str, bytes]
 
 _APPLICATION = int.from_bytes(b"HINT")

@@ -18,6 +18,7 @@ from hint_adaptive.study.spec import Study
 
 _CONTENT = ("the content of ", "the model's ", "the reference model's ")
 """Labels of a fingerprint that may change while the model's results stay the same."""
+_WORTH_KEEPING = ("results", "imported", "asked")
 
 
 def lock(path: Path) -> BaseFileLock:
@@ -54,7 +55,7 @@ class Journal:
         if db.execute("SELECT 1 FROM sqlite_master").fetchone():
             stored = tables.header(db, self.path)
             # Until a run has succeeded there is nothing to mix up, and the user is likely mending the model.
-            if resumed := any(kind == "results" for kind, _, _ in tables.rows(db)):
+            if resumed := any(kind in _WORTH_KEEPING for kind, _, _ in tables.rows(db)):
                 self._stored, self._stored_fingerprint = stored
                 self._refuse_other()
         elif not logged and db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
