@@ -31,6 +31,16 @@ class Output:
     """Whether `trace` names a field, which has cells in place of times."""
 
 
+def quantity(name: str, output: Output | None, multiply: bool) -> str:
+    """The name of what is ranked, once the prior has changed an output."""
+    referenced = bool(output and "reference model" in (output.about or ""))
+    if output is None or not (multiply or referenced):
+        return name
+    subject = name if output.raw is not None else output.trace
+    ranked = f"log|{subject}{' / reference' * referenced}|" if multiply else f"({subject} - reference)"
+    return ranked if output.raw is not None else f"{name} of {ranked}"
+
+
 def check_readouts(readouts: Sequence[Readout], outputs: Mapping[str, Output]) -> None:
     """Refuses a readout that has no trace to read, or that fails on every one."""
     is_field = {output.trace: output.field for output in outputs.values() if output.trace}

@@ -9,8 +9,10 @@ import numpy as np
 from hint_adaptive.analysis import Ranking, estimate
 from hint_adaptive.analysis.bounds import failure_groups
 from hint_adaptive.errors import SpecError
+from hint_adaptive.readouts.output import quantity
 from hint_adaptive.report import formatting, remarks
 from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.records import Floats
 from hint_adaptive.study.results import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.threads import one_blas_thread
@@ -89,6 +91,12 @@ class BaseReport:
         with self._lock, one_blas_thread():
             return self.analysis(output).interactions[pair]
 
+    def global_scores(self, output: str | None = None) -> Floats:
+        """(pairs, 3): each pair's global score and its interval, which may be infinite. It draws no map."""
+        with self._lock, one_blas_thread():
+            scores = self.analysis(output).estimate.scores
+            return np.column_stack([scores.magnitude, scores.low, scores.high])
+
     def map(self, first: str, second: str, output: str | None = None) -> PairMap:
         """Where the pair interacts. Cell c is centred at (c + 0.5) / 100 of a parameter's range.
 
@@ -117,7 +125,10 @@ class BaseReport:
         found, share = ranking.estimate, ranking.hidden_share
         return Rankings(
             output=name,
+            quantity=quantity(name, self.evidence.outputs.get(name), self.study.prior == "multiply"),
             outputs=self.outputs,
+            parameters=self.study.parameters,
+            strategy=self.study.strategy,
             by=by,
             evaluations=self.evaluations,
             failures=self.failures,

@@ -1,12 +1,15 @@
 """What a study found, as frozen documents in the user's names and units."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from string import ascii_uppercase
 from typing import Literal
 
 from pydantic import Field
 
 from hint_adaptive.study.records import FailureKind, Floats
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.spec import Frozen, Parameter, Value
 
 CELLS = 100
 """Cells along each side of a map."""
@@ -16,19 +19,44 @@ Effect = Literal["synergy", "antagonism", "mixed"]
 """Raising both parameters gives more than the sum of their effects, less, or each in places."""
 Order = Literal["local", "global"]
 Bounds = dict[str, tuple[Value, Value]]
+_LISTED_CHOICES = 8
 
 
-def in_words(bounds: Bounds) -> str:
-    def show(value: object) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
+def value_in_words(value: Value, parameter: Parameter | None = None, beside: Value | None = None) -> str:
+    """With digits enough for a hundredth of the parameter's range, and to tell it from the value `beside` it."""
+    if not isinstance(value, float) or (parameter and parameter.choices):
+        return str(value)
+    span = abs(value)
+    if parameter and parameter.low is not None and parameter.high is not None:
+        span = min(span, parameter.high - parameter.low)
+    if isinstance(beside, float) and beside != value:
+        span = min(span, 10 * abs(beside - value))
+    digits = 3 + math.floor(math.log10(abs(value))) - math.floor(math.log10(span)) if span else 1
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:.15g}" if abs(rounded) < 1e6 else f"{value:.{digits}g}"
 
-    parts = []
-    for name, (low, high) in bounds.items():
-        ends = [show(low), show(high)]
-        if ends[0] == ends[1] and low != high:
-            ends = [f"{low:.8g}", f"{high:.8g}"]
-        parts.append(f"{name} = {ends[0]}" if low == high else f"{name} {ends[0]} to {ends[1]}")
-    return ", ".join(parts)
+
+def in_words(bounds: Bounds, parameters: Mapping[str, Parameter] | None = None) -> str:
+    """Such as "a 0.2 to 0.5, drug in {none, high}, n = 3"."""
+
+    def part(name: str, low: Value, high: Value) -> str:
+        parameter = (parameters or {}).get(name)
+        if low == high:
+            return f"{name} = {value_in_words(low, parameter)}"
+        if parameter and (choices := parameter.choices):
+            start, end = sorted(map(choices.index, (low, high)))
+            listed = [str(choice) for choice in choices[start : end + 1]]
+            if len(listed) > _LISTED_CHOICES:
+                listed[2:-1] = [f"the next {len(listed) - 3}"]
+            return f"{name} in {{{', '.join(listed)}}}"
+        return f"{name} {value_in_words(low, parameter, high)} to {value_in_words(high, parameter, low)}"
+
+    return ", ".join(part(name, *ends) for name, ends in bounds.items())
+
+
+def region_letter(index: int) -> str:
+    """What maps and texts call a pair's region. A number would be taken for its index, which starts at 0."""
+    return ascii_uppercase[index]
 
 
 class Region(Frozen):
@@ -98,7 +126,10 @@ class Rankings(Frozen):
     """The rankings document of one output."""
 
     output: str
+    quantity: str = Field(description="What is ranked: the output, or what the study's prior makes of it.")
     outputs: list[str]
+    parameters: dict[str, Parameter]
+    strategy: Literal["adaptive", "paper"]
     by: Order
     evaluations: int
     failures: int
