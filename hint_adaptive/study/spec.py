@@ -25,12 +25,17 @@ from pydantic import (
 )
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.study import distributions
+from hint_adaptive.study.constraints import Constraint
 
 MAX_PARAMETERS = 300
 MAX_EVALUATIONS = 20_000_000
 MAX_CHOICES = 1_000
 MAX_NAME_LENGTH = 200
 MAX_OUTPUTS = 100
+MAX_CONSTRAINTS = 100
+MAX_CONSTRAINT_LENGTH = 4_000
+_HUGE = 1e300
 FINEST_STEP = 0.01
 """The published step, and the first that `step="auto"` tries."""
 REFERENCE = "reference:"
@@ -101,75 +106,201 @@ def checked() -> Iterator[None]:
         raise SpecError(describe(error)) from None
 
 
+_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+_Finite = Annotated[Number, Field(allow_inf_nan=False)]
+
+
+def _argument(raw: Any) -> Any:
+    """JSON has no infinity, which a truncated distribution may have for an end."""
+    return max(-_HUGE, min(raw, _HUGE)) if isinstance(raw, float) and math.isinf(raw) else _number(raw)
+
+
+_Argument = Annotated[
+    _Finite | Annotated[tuple[_Finite, ...], Field(max_length=MAX_CHOICES + 1)],
+    BeforeValidator(_argument),
+    allowing("a number"),
+]
+
+
 class Parameter(Frozen):
-    """A range, `[low, high]` for short, or a list of choices. A study checks it, so errors carry its name."""
+    """A range (`[low, high]` for short), a list of choices, a distribution, or a value that is held (the number
+    alone for short). A study checks it, so errors carry its name."""
 
     low: Number | None = None
     high: Number | None = None
     log: bool = False
     integer: bool = False
     choices: tuple[Plain, ...] | None = None
+    weights: tuple[_Finite, ...] | None = Field(default=None, description="How likely each choice is.")
+    distribution: _Name | None = Field(
+        default=None, description="Its name in scipy.stats. Low and high cut it."
+    )
+    arguments: dict[_Name, _Argument] = Field(
+        default={}, max_length=8, description="The distribution's. They may also stand beside its name."
+    )
+    value: Plain | None = None
+    unit: Annotated[str, Field(max_length=MAX_NAME_LENGTH)] | None = None
+    group: _Name | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _from_bounds(cls, raw: Any) -> Any:
+    def _from_short(cls, raw: Any) -> Any:
         raw = _plain(raw)
+        if distributions.is_distribution(raw):
+            return distributions.as_fields(raw)
+        if isinstance(raw, Mapping) and distributions.is_distribution(frozen := raw.get("distribution")):
+            return _cut(distributions.as_fields(frozen), raw)
+        if isinstance(raw, Mapping) and raw.get("distribution") and "arguments" not in raw:
+            own = {key: value for key, value in raw.items() if key in cls.model_fields}
+            return own | {"arguments": {key: value for key, value in raw.items() if key not in own}}
         if isinstance(raw, Mapping | Parameter):
             return raw
         if isinstance(raw, list | tuple) and len(raw) == 2:
             return {"low": raw[0], "high": raw[1]}
+        if isinstance(raw, int | float):
+            return {"value": raw}
         raise ValueError(
-            f"give (low, high), a Real, an Integer or a Choice, not {raw!r:.80}. Hold a value fixed in the model"
+            "give (low, high), a Real, an Integer, a Choice, a frozen SciPy distribution or a number to hold, "
+            f"not {raw!r:.80}"
         )
+
+    @property
+    def held(self) -> Value | None:
+        """Its only value, if it has only one."""
+        if self.choices is not None:
+            return self.choices[0] if len(self.choices) == 1 else None
+        if self.low is not None and self.low == self.high:
+            return int(self.low) if self.integer else self.low
+        return self.value
+
+    @property
+    def discrete(self) -> bool:
+        counted = self.distribution is not None and distributions.is_discrete(self.distribution)
+        return self.integer or self.choices is not None or counted
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether steps are in its logarithm."""
+        lognormal = distributions.canonical(self.distribution or "") == "lognorm"
+        return self.log or (lognormal and not self.arguments.get("loc") and not self.integer)
+
+    def frozen(self) -> Any:
+        """Its SciPy distribution, before `low` and `high` cut it; None if it is uniform on its scale."""
+        return self.distribution and distributions.freeze(self.distribution, self.arguments)
+
+    def span(self) -> tuple[float, float]:
+        """The range that is explored."""
+        if self.distribution:
+            return distributions.span(
+                self.frozen(), self.low, self.high, log=self.logarithmic, whole=self.discrete
+            )
+        if self.low is None or self.high is None:
+            raise ValueError("needs both low and high, or choices, a distribution or a value")
+        return self.low, self.high
+
+    def law(self) -> str | None:
+        """Its distribution in words, as "norm(loc=2, scale=1)"; None if it is uniform on its scale."""
+        if self.weights:
+            return "weights " + ", ".join(f"{weight / sum(self.weights):.3g}" for weight in self.weights)
+        numbers = ", ".join(f"{key}={x:g}" for key, x in self.arguments.items() if isinstance(x, float))
+        return self.distribution and self.distribution + f"({numbers})" * bool(numbers)
 
     def fault(self) -> str | None:
         """Why this cannot be explored, if it cannot."""
+        given = self.model_dump(exclude_defaults=True, exclude={"unit", "group"})
+        if not all((label or "").isprintable() for label in (self.unit, self.group)):
+            return "needs a unit and a group of printable characters"
+        if self.value is not None:
+            return "has a value, so it takes no range" if len(given) > 1 else _choices_fault([self.value])
         if self.choices is not None:
-            if self.low is not None or self.high is not None or self.log or self.integer:
-                return "has choices, so it takes no low, high, log or integer"
-            if not 2 <= len(self.choices) <= MAX_CHOICES:
-                return f"needs 2 to {MAX_CHOICES} choices, not {len(self.choices)}"
-            if any(isinstance(choice, float) and not math.isfinite(choice) for choice in self.choices):
-                return "needs finite choices"
-            if not all(is_unicode(choice) for choice in self.choices if isinstance(choice, str)):
-                return "has a choice that is not valid Unicode"
-            return "lists a choice twice" if len(set(self.choices)) < len(self.choices) else None
-        if self.low is None or self.high is None:
-            return "needs both low and high, or choices"
-        bounds = f"[{self.low:g}, {self.high:g}]"
-        if not math.isfinite(self.high - self.low):
+            if others := given.keys() - {"choices", "weights"}:
+                return f"has choices, so it takes no {' or '.join(sorted(others))}"
+            if self.weights is not None and not (
+                len(self.weights) == len(self.choices) and all(x > 0 for x in self.weights)
+            ):
+                return "needs one weight above 0 for each choice"
+            return _choices_fault(self.choices)
+        if self.weights is not None or (self.arguments and not self.distribution):
+            return "takes weights only with choices, and arguments only with a distribution"
+        if not all(math.isfinite(end) for end in (self.low, self.high) if end is not None):
+            return f"needs finite bounds, not [{self.low}, {self.high}]"
+        try:
+            low, high = self.span()
+        except ValueError as error:
+            return str(error)
+        bounds = f"[{low:g}, {high:g}]"
+        if not math.isfinite(high - low):
             return f"needs finite bounds, not {bounds}"
-        if self.low >= self.high:
+        if low > high or (low == high and self.distribution):
             return f"needs low below high, not {bounds}"
-        if self.log and self.low <= 0:
+        if self.log and low <= 0 and low < high:
             return f"is on a log scale, so it needs bounds above 0, not {bounds}"
-        if self.integer and not all(x.is_integer() and abs(x) <= 2**50 for x in (self.low, self.high)):
+        if self.discrete and not all(x.is_integer() and abs(x) <= 2**50 for x in (low, high)):
             return f"is an integer, so it needs whole bounds within ±2^50, not {bounds}"
         return None
+
+    def identity(self) -> dict[str, Any]:
+        """Without its labels, which change no run."""
+        if self.held is not None:
+            return {"value": self.held}
+        facts = self.model_dump(mode="json", exclude_defaults=True, exclude={"unit", "group"})
+        if self.distribution:
+            facts["distribution"] = distributions.canonical(self.distribution)
+            facts["arguments"] = {
+                k: hash(x) if isinstance(x, tuple) else x for k, x in self.arguments.items()
+            }
+        return facts
+
+
+def _cut(fields: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A frozen distribution's fields, with those given beside it. Bounds can only narrow its own."""
+    merged = fields | {key: value for key, value in given.items() if key != "distribution"}
+    for key, tighter in (("low", max), ("high", min)):
+        if key in fields and isinstance(merged[key], int | float):
+            merged[key] = tighter(fields[key], merged[key])
+    return merged
+
+
+def _choices_fault(choices: Sequence[Value]) -> str | None:
+    if not 1 <= len(choices) <= MAX_CHOICES:
+        return f"needs 1 to {MAX_CHOICES} choices, not {len(choices)}"
+    if any(isinstance(choice, float) and not math.isfinite(choice) for choice in choices):
+        return "needs finite " + ("choices" if len(choices) > 1 else "value")
+    if not all(is_unicode(choice) for choice in choices if isinstance(choice, str)):
+        return "has a choice that is not valid Unicode"
+    return "lists a choice twice" if len(set(choices)) < len(choices) else None
+
+
+def parse_constraint(text: str, parameters: Mapping[str, Parameter]) -> Constraint:
+    values = {name: parameter.choices or (parameter.value,) for name, parameter in parameters.items()}
+    labels = {name: each for name, each in values.items() if any(isinstance(x, str) for x in each)}
+    return Constraint(text, list(parameters), labels)
 
 
 class Real(Parameter):
     """A real number from `low` to `high`. With `log`, sampling and steps are in its logarithm."""
 
-    def __init__(self, low: float, high: float, log: bool = False) -> None:
+    def __init__(self, low: float, high: float, log: bool = False, *, unit: str | None = None) -> None:
         with checked():
-            super().__init__(low=low, high=high, log=log)
+            super().__init__(low=low, high=high, log=log, unit=unit)
 
 
 class Integer(Parameter):
     """A whole number from `low` to `high`, both included. A step is at least 1."""
 
-    def __init__(self, low: int, high: int, log: bool = False) -> None:
+    def __init__(self, low: int, high: int, log: bool = False, *, unit: str | None = None) -> None:
         with checked():
-            super().__init__(low=low, high=high, log=log, integer=True)
+            super().__init__(low=low, high=high, log=log, integer=True, unit=unit)
 
 
 class Choice(Parameter):
-    """One of the listed numbers or strings. A step moves along the list."""
+    """One of the listed numbers or strings, each as likely as its weight. A step moves along the list."""
 
-    def __init__(self, choices: Sequence[Value]) -> None:
+    def __init__(
+        self, choices: Sequence[Value], *, weights: Sequence[float] | None = None, unit: str | None = None
+    ) -> None:
         with checked():
-            super().__init__(choices=choices)  # type: ignore[arg-type]
+            super().__init__(choices=choices, weights=weights, unit=unit)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -196,7 +327,6 @@ def _function(raw: Any, info: ValidationInfo) -> Function:
 
 
 ReadoutKind = Literal["final", "mean", "integral", "max", "min", "peak_time", "spike_count", "isi_cv"]
-_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
 class Readout(Frozen):
@@ -248,7 +378,7 @@ class Readout(Frozen):
 
 
 _Numbers = Annotated[
-    tuple[Annotated[Number, Field(allow_inf_nan=False)], ...],
+    tuple[_Finite, ...],
     Field(max_length=MAX_OUTPUTS),
     BeforeValidator(lambda raw: (raw,) if isinstance(raw := _plain(raw), int | float) else raw),
 ]
@@ -259,6 +389,17 @@ class Study(Frozen):
 
     name: str = Field(default="study", min_length=1, max_length=MAX_NAME_LENGTH)
     parameters: dict[str, Parameter] = Field(max_length=MAX_PARAMETERS)
+    constraints: tuple[Annotated[str, Field(max_length=MAX_CONSTRAINT_LENGTH)], ...] = Field(
+        default=(),
+        max_length=MAX_CONSTRAINTS,
+        description='Conditions that every run meets, as "a + b <= 1".',
+    )
+    groups: dict[_Name, Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_PARAMETERS)]] = Field(
+        default={},
+        max_length=MAX_PARAMETERS,
+        validate_default=True,
+        description="Each group's parameters. By default, the groups that the parameters name.",
+    )
     budget: Whole | None = Field(2000, ge=1, le=MAX_EVALUATIONS)
     seed: Whole = Field(0, ge=0, lt=2**63)
     strategy: Literal["adaptive", "paper"] = "adaptive"
@@ -301,9 +442,48 @@ class Study(Frozen):
                 raise ValueError("'seed' is kept for the random seed; give the parameter another name")
             if fault := parameter.fault():
                 raise ValueError(f"{name!r} {fault}")
-        if len(parameters) < 2:
-            raise ValueError(f"an interaction needs at least two parameters, not {len(parameters)}")
+        if (count := sum(parameter.held is None for parameter in parameters.values())) < 2:
+            raise ValueError(f"an interaction needs at least two parameters that vary, not {count}")
         return parameters
+
+    @field_validator("constraints", mode="wrap")
+    @classmethod
+    def _readable(cls, raw: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        texts = handler([raw] if isinstance(raw, str) or callable(raw) else () if raw is None else raw)
+        for text in texts if "parameters" in info.data else ():
+            try:
+                parse_constraint(text, info.data["parameters"])
+            except ValueError as error:
+                raise ValueError(f"{text!r:.120}: {error}") from None
+        return texts
+
+    @field_validator("groups", mode="wrap")
+    @classmethod
+    def _disjoint(cls, raw: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        groups = handler({} if raw is None else raw)
+        if (parameters := info.data.get("parameters")) is None:
+            return groups
+        for name, parameter in () if groups else parameters.items():
+            if parameter.group:
+                groups[parameter.group] = (*groups.get(parameter.group, ()), name)
+        home: dict[str, str] = {}
+        for group, members in groups.items():
+            if not group.strip() or not group.isprintable():
+                raise ValueError(f"{group!r:.80} must be a name of printable characters")
+            for name in members:
+                if name not in parameters:
+                    raise ValueError(f"{group!r} lists {name!r:.80}, which is not a parameter")
+                if name in home:
+                    raise ValueError(f"{name!r} is listed in {home[name]!r} and again in {group!r}")
+                home[name] = group
+        if clash := next((group for group in groups if group in parameters and group not in home), None):
+            raise ValueError(f"{clash!r} names both a group and a parameter outside it; rename the group")
+        return groups
+
+    @property
+    def varied(self) -> dict[str, Parameter]:
+        """The parameters that are not held."""
+        return {name: parameter for name, parameter in self.parameters.items() if parameter.held is None}
 
     @property
     def copies(self) -> int:
@@ -313,7 +493,7 @@ class Study(Frozen):
     @property
     def discrete(self) -> bool:
         """Whether no parameter is continuous."""
-        return all(parameter.integer or parameter.choices for parameter in self.parameters.values())
+        return all(parameter.discrete for parameter in self.varied.values())
 
     @property
     def limit(self) -> int:
@@ -337,10 +517,8 @@ class Study(Frozen):
         """What must match for stored evaluations to belong to this study."""
         return {
             "the parameter list": list(self.parameters),
-            **{
-                f"parameter {name!r}": parameter.model_dump(mode="json", exclude_defaults=True)
-                for name, parameter in self.parameters.items()
-            },
+            **{f"parameter {name!r}": parameter.identity() for name, parameter in self.parameters.items()},
+            "the constraint list": sorted({"".join(text.split()) for text in self.constraints}),
             **self.model_dump(include={"seed", "strategy", "step", "repeats"}),
         }
 
