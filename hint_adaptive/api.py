@@ -19,6 +19,7 @@ from hint_adaptive.report.terminal import progress_bar
 from hint_adaptive.sampling import plan, plan_pilot
 from hint_adaptive.store import journal
 from hint_adaptive.store.evidence import EvidenceBuilder
+from hint_adaptive.study.space import Space
 from hint_adaptive.study.spec import Readout, Study, Value, checked
 from hint_adaptive.workers import Pool, open_runner
 
@@ -33,6 +34,8 @@ def explore(
     model: Any,
     parameters: Any,
     *,
+    constraints: Sequence[str] = (),
+    groups: Mapping[str, Sequence[str]] | None = None,
     budget: int | None = _DEFAULT["budget"],
     seed: int = _DEFAULT["seed"],
     workers: int | None = None,
@@ -59,8 +62,11 @@ def explore(
     Args:
         model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a
             number or a dict of numbers, traces and fields. Or a dict with a study file's `[simulator]` keys.
-        parameters: Names to `(low, high)`, `Real`, `Integer` or `Choice`. Or a SALib problem, a list of
-            scikit-optimize dimensions, or the path of a parameter table.
+        parameters: Names to `(low, high)`, `Real`, `Integer`, `Choice`, a frozen SciPy distribution, or a
+            number to hold. Or a SALib problem, uqtestfuns' input, a list of scikit-optimize dimensions, or the
+            path of a parameter table.
+        constraints: Conditions that every run meets, such as "a + b <= 1". They are parsed, never executed.
+        groups: Names to lists of parameters, which are then also ranked together. By default a table's.
         budget: Evaluations of every kind. None runs until Ctrl-C, or until settled.
         seed: The same seed and number of workers give the same report.
         workers: Ray actors. None uses every core that this process may; 0 runs here, without Ray.
@@ -97,7 +103,7 @@ def explore(
             timeout=timeout,
             stop_when_settled=stop_when_settled,
             prior=prior,
-        ).changed(readouts=readouts, missing=missing)
+        ).changed(readouts=readouts, missing=missing, constraints=constraints, groups=groups)
     return run(study, backend, workers, path, progress)[0]
 
 
@@ -126,6 +132,7 @@ def open_study(
         stored: The settings that the store keeps, if they are not `study`'s.
         autosave: Whether a costly study without a store is given one.
     """
+    Space.of(study)  # Before any worker or file is made for constraints that nothing satisfies.
     with ExitStack() as stack:
         runner = stack.enter_context(
             closing(pool.runner(backend, study)) if pool else open_runner(backend, study, workers)

@@ -312,7 +312,8 @@ class Controller:
 
     def _open(self, planned: Round) -> Ints:
         self._commit(planned)
-        return np.arange(*self._builder.round_ends[-2:])
+        runs = np.arange(*self._builder.round_ends[-2:])
+        return runs[~self._builder.finished[runs]]
 
     def _freeze(self, horizon: int, *, final: bool) -> None:
         if notes := self._builder.notes_due(horizon, final):

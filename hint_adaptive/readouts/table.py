@@ -34,9 +34,12 @@ class Recordings:
     stored: TraceStore
     grids: dict[str, Grid]
     """Each trace's common time base."""
+    made_by: Ints | None = None
+    """By run, the one that was made in its place."""
 
     def __call__(self, name: str, run: int) -> Floats | None:
         """A run's trace on the common time base."""
+        run = run if self.made_by is None else int(self.made_by[run])
         for bundle in bundles(self.stored, name, np.array([run])) if name in self.grids else ():
             return np.asarray(bundle.on(self.grids[name], np.zeros_like(bundle.values)).values[0])
         return None

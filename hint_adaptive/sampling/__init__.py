@@ -1,6 +1,6 @@
 """What to evaluate next. A plan is a function of the evidence alone: no state, clock, thread or I/O."""
 
-from hint_adaptive.sampling import adaptive, focus, paper
+from hint_adaptive.sampling import adaptive, enumerating, focus, paper
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Round
@@ -30,7 +30,7 @@ def plan(evidence: Evidence, room: int, width: int) -> Round:
             paper.plan_round(draft, size)
         else:
             adaptive.plan_round(draft, room, size, least=busy // 2 + done // 100)
-    return draft.round()
+    return enumerating.with_progress(draft)
 
 
 def plan_pilot(evidence: Evidence, room: int, width: int) -> Round:

@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hint_adaptive.sampling.admitting import admit
 from hint_adaptive.store.evidence import Evidence, empty_round
 from hint_adaptive.study.growable import GrowableArray
-from hint_adaptive.study.records import SEED_RANGE, Bools, Cores, Floats, Ints, Quads, Role, Round, Rows
+from hint_adaptive.study.records import OWN, SEED_RANGE, Bools, Cores, Floats, Ints, Quads, Role, Round, Rows
 
 _EVEN_DRAWS = 2048
 
@@ -37,12 +38,18 @@ class Draft:
         return len(self._tables[1][0].array)
 
     def round(self) -> Round:
+        """What is to be run. Cores are moved into the valid region here, so that planners may ignore it."""
+        return admit(self.evidence, self.so_far)
+
+    @property
+    def so_far(self) -> Round:
+        """As it was asked for."""
         cores, rows, quads = ([column.array for column in table] for table in self._tables)
         return Round(Cores(*cores), Rows(*rows), Quads(*quads))
 
     def pairs(self, role: Role) -> Ints:
         """The pairs that have a stencil of this role in the draft."""
-        quads = self.round().quads
+        quads = self.so_far.quads
         return quads.pair[np.flatnonzero(quads.role == role)]
 
     def _add(self, table: int, count: int, columns: Sequence[ArrayLike]) -> Ints:
@@ -91,7 +98,7 @@ class Draft:
 
     def rows(self, cores: Ints, masks: Bools, seeds: Ints, role: Role, weight: float = 0) -> Ints:
         """New rows, even where the same have been run."""
-        return self._add(1, len(cores), (cores, np.packbits(masks, axis=-1), seeds, role, weight))
+        return self._add(1, len(cores), (cores, np.packbits(masks, axis=-1), seeds, role, weight, OWN))
 
     def _corners(self, cores: Ints, packed: Ints, seeds: Ints, role: Role) -> Ints:
         """Rows of these cores, each new only if it has never been asked for."""
@@ -110,7 +117,7 @@ class Draft:
                 self._known[key] = start + len(fresh)
                 fresh.append(k)
             rows.append(self._known[key])
-        self._add(1, len(fresh), (cores[fresh], packed[fresh], seeds[fresh], role, 0))
+        self._add(1, len(fresh), (cores[fresh], packed[fresh], seeds[fresh], role, 0, OWN))
         return np.array(rows, int)
 
     def points(self, points: Floats, role: Role, seeds: Ints | None = None) -> Ints:
@@ -138,7 +145,7 @@ class Draft:
         packed = np.packbits(masks.reshape(-1, self.space.size), axis=1)
         corners = (cores.repeat(4), packed, (self.seeds(cores) if seeds is None else seeds).repeat(4), role)
         if len(cores) > 1 and cores[0] >= self._starts[0] and (np.diff(cores) > 0).all():
-            rows = self._add(1, len(packed), (*corners, 0))
+            rows = self._add(1, len(packed), (*corners, 0, OWN))
         else:
             rows = self._corners(*corners)
         single = (first.sum(axis=1) == 1) & (second.sum(axis=1) == 1)
@@ -163,7 +170,7 @@ class Draft:
             role,
         )
         old = len(cores) and cores.min() < self._starts[0]
-        rows = self._corners(*corners) if old else self._add(1, len(corners[0]), (*corners, 0))
+        rows = self._corners(*corners) if old else self._add(1, len(corners[0]), (*corners, 0, OWN))
         layout = np.column_stack(
             [np.zeros(len(pairs), int), 1 + singles, 1 + len(axes) + np.arange(len(pairs))]
         )

@@ -1,7 +1,7 @@
 """A study's records, gathered into arrays."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from hint_adaptive.readouts import Output, OutputTable, Recordings
 from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.origin import Origin
 from hint_adaptive.study.records import (
+    OWN,
     RETRIED,
     SEED_RANGE,
     Asked,
@@ -42,7 +43,7 @@ def empty_round(parameters: int) -> Round:
     corners, index, role, weight = np.empty((0, parameters)), *(np.empty(0, t) for t in ("i4", "u1", "f4"))
     return Round(
         Cores(corners, corners, np.empty(0)),
-        Rows(index, np.empty((0, (parameters + 7) // 8), "u1"), index, role, weight),
+        Rows(index, np.empty((0, (parameters + 7) // 8), "u1"), index, role, weight, index),
         Quads(np.empty((0, 4), "i4"), index, role, weight, index),
     )
 
@@ -76,6 +77,13 @@ class Design:
         point = self.space.point(self.points(np.array([run // self.study.copies]))[0])
         return ", ".join(f"{name}={value!r}" for name, value in point.items())
 
+    @cached_property
+    def made_by(self) -> Ints:
+        """By run, itself or, at a deterministic point, the earlier run that stands for it."""
+        source, copies = self.rows.source, self.study.copies
+        rows = np.where(source >= 0, source, np.arange(len(source)))
+        return np.asarray((rows[:, None] * copies + np.arange(copies)).ravel())
+
     def job(self, runs: Ints) -> Job:
         rows, copy = np.divmod(runs.astype(np.int64), self.study.copies)
         seeds = 1 + (self.rows.seed[rows] - 1 + copy * 1_000_000_007) % (SEED_RANGE - 1)
@@ -87,7 +95,7 @@ class Evidence(Design):
     """Everything known at one moment. It never changes."""
 
     finished: Bools
-    """By run: it has its output, or has failed for good."""
+    """By run: it has its output, has failed for good, or is invalid."""
     outputs: dict[str, Output]
     failures: tuple[Failure, ...]
     evaluations: int
@@ -105,6 +113,11 @@ class Evidence(Design):
         return int((self.rows.role == Role.IMPORTED).sum())
 
     @cached_property
+    def ran(self) -> Bools:
+        """By run: it is finished, and was really made. These are the runs to list and to count."""
+        return np.asarray(self.finished & (self.rows.source == OWN).repeat(self.study.copies))
+
+    @cached_property
     def pending(self) -> Bools:
         """By row."""
         return np.asarray(~self.finished.reshape(-1, self.study.copies).all(axis=1))
@@ -118,12 +131,17 @@ class Evidence(Design):
         return np.where(self.pending, np.nan, by_run)
 
 
+def _read_from(output: Output, runs: Ints) -> Output:
+    error, raw = (None if values is None else values[runs] for values in (output.error, output.raw))
+    return replace(output, values=output.values[runs], error=error, raw=raw)
+
+
 class EvidenceBuilder:
     """Takes records in the journal's order and hands out evidence."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.space = Space(study.parameters)
+        self.space = Space.of(study)
         self._tables = [[GrowableArray(array) for array in table] for table in empty_round(self.space.size)]
         self._finished = GrowableArray(np.empty(0, bool))
         self._outputs = OutputTable(study)
@@ -155,7 +173,7 @@ class EvidenceBuilder:
                 for column, array in zip(columns, table, strict=True):
                     column.extend(array)
             self.round_ends.append(self.round_ends[-1] + len(record.rows.core) * self.study.copies)
-            self._finished.pad(self.round_ends[-1], False)
+            self._finished.extend((record.rows.source != OWN).repeat(self.study.copies))
             return
         if isinstance(record, Retry):
             again = set(record.runs.tolist())
@@ -185,6 +203,7 @@ class EvidenceBuilder:
             seed=record.seeds,
             role=np.full(count, Role.IMPORTED),
             weight=np.zeros(count),
+            source=np.full(count, OWN),
         )
         self.take(Round(Cores(record.points, record.points, np.zeros(count)), rows, empty.quads))
         # Where a study averages several runs at each point, the one that was made stands for them all.
@@ -207,6 +226,7 @@ class EvidenceBuilder:
 
     @property
     def finished(self) -> Bools:
+        """By run: nothing is left to do for it."""
         return self._finished.array
 
     def _arrays(self) -> list[Any]:
@@ -220,7 +240,7 @@ class EvidenceBuilder:
         """What the outputs want frozen, given the runs before `horizon`."""
         rows, copies = self.design().rows, self.study.copies
         uniform = np.flatnonzero(np.isin(rows.role[: horizon // copies], UNIFORM_ROLES))
-        uniform = uniform[self.finished[uniform * copies]]
+        uniform = uniform[self.finished[uniform * copies] & (rows.source[uniform] == OWN)]
         return self._outputs.freeze(uniform * copies, rows.core[uniform], final)
 
     def evidence(self, horizon: int | None = None) -> Evidence:
@@ -229,6 +249,12 @@ class EvidenceBuilder:
         if horizon is not None:
             finished[horizon:] = False
         cores, rows, quads = self._arrays()
+        own = (rows.source == OWN).repeat(self.study.copies)
+        outputs, trace = self._outputs.outputs(len(finished), finished & own), self._outputs.trace
+        if (rows.source >= 0).any():
+            made_by = self.design().made_by
+            outputs = {name: _read_from(output, made_by) for name, output in outputs.items()}
+            finished, trace = finished & finished[made_by], replace(trace, made_by=made_by)
         return Evidence(
             self.study,
             self.space,
@@ -236,12 +262,12 @@ class EvidenceBuilder:
             rows,
             quads,
             finished=finished,
-            outputs=self._outputs.outputs(len(finished), finished),
+            outputs=outputs,
             failures=tuple(self.failures),
             evaluations=self.evaluations,
             seconds=self.seconds,
             rounds=len(self.round_ends) - 1,
-            trace=self._outputs.trace,
+            trace=trace,
             import_remarks=self.import_remarks,
             origins=self.origins,
         )

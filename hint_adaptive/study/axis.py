@@ -98,10 +98,7 @@ class Axis:
 
     def span(self, draw: Floats, step: float) -> tuple[Floats, Floats]:
         """The two ends of a step of a discrete parameter, which moves by at least 1."""
-        if self.log:
-            lower = self.level(draw * (1 - step), spare=1)
-        else:
-            lower = self.level(draw, spare=self._stride(step))
+        lower = self.level(draw * (1 - step), 1) if self.log else self.level(draw, self._stride(step))
         return self.unit(lower), self.unit(self.above(lower, step))
 
     def _stride(self, step: float) -> int:

@@ -89,14 +89,10 @@ def freeze(name: str, arguments: Arguments) -> Any:
 
 def as_fields(frozen: Any) -> dict[str, Any]:
     """The fields of the parameter that has this distribution."""
-    from scipy import stats
-
-    if isinstance(frozen, stats.rv_continuous | stats.rv_discrete) and frozen is getattr(
-        stats, frozen.name, 0
-    ):
+    if any(frozen is family for family in _families().values()):
         raise ValueError(f"give scipy.stats.{frozen.name} its arguments, as in scipy.stats.norm(2, 1)")
-    family = getattr(frozen, "dist", None)
-    if family is None or type(family) is not type(getattr(stats, family.name, None)):
+    family: Any = getattr(frozen, "dist", frozen)
+    if type(family) is not type(_families().get(getattr(family, "name", ""))):
         return _tabulated(frozen)
     given = dict(zip(_keywords(family), frozen.args, strict=False)) | frozen.kwds
     arguments = {key: np.asarray(given[key]).tolist() for key in _keywords(family) if key in given}
@@ -127,7 +123,7 @@ def _tabulated(frozen: Any) -> dict[str, Any]:
         }
     inner = quantile(np.linspace(low, high, _CELLS // 2 + 1))
     ends = np.where(np.isfinite(support), support, inner[[0, -1]])
-    edges = np.union1d(inner[1:-1], np.linspace(*ends, _CELLS // 2 + 1))
+    edges = np.union1d(inner[1:-1], np.linspace(ends[0], ends[1], _CELLS // 2 + 1))
     counts = np.diff(frozen.cdf(edges)).clip(0)
     return {"distribution": HISTOGRAM, "arguments": {"edges": edges.tolist(), "counts": counts.tolist()}}
 

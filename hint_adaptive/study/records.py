@@ -26,6 +26,9 @@ Columns = dict[str, NDArray[Any]]
 SEED_RANGE = 2**31 - 1
 """Seeds run from 1 to just below this, which suits C, Fortran and NumPy generators alike."""
 
+OWN, INVALID = -1, -2
+"""The source of a row that is run, and of one that breaks a constraint and so has no value."""
+
 
 class Role(IntEnum):
     """Why a row or a quad was asked for. Stores hold these numbers, so they never change."""
@@ -50,6 +53,7 @@ class Role(IntEnum):
     CLIMB = 17
     IMPORTED = 18
     CONTROL = 19
+    ENUMERATED = 20
 
 
 class Cores(NamedTuple):
@@ -69,6 +73,8 @@ class Rows(NamedTuple):
     role: Ints
     weight: Floats
     """For a factorial row, what `Quads.weight` is for a quad."""
+    source: Ints
+    """`OWN`, `INVALID`, or the earlier row whose runs stand for its own. Only `OWN` rows are run and charged."""
 
 
 class Quads(NamedTuple):

@@ -55,6 +55,7 @@ class ValidRegion:
     def _find(self, rng: np.random.Generator) -> tuple[Floats, float]:
         """By rejection or, where that finds too few, by subset simulation (Au and Beck, 2001)."""
         found: list[Floats] = []
+        draws: Floats
         while len(found) < _BATCHES and sum(map(len, found)) < _POOL:
             draws = rng.random((_POOL, len(self._axes)))
             margins = self._margins(self._points(draws))

@@ -49,7 +49,8 @@ def test_the_budget_is_spent_exactly_and_no_point_leaves_the_bounds(chosen, budg
         return shares[0] * shares[1] + sum(shares)
 
     report = explore(model, space, budget, strategy=strategy)
-    assert report.evaluations == len(calls) == budget and not report.failures
+    assert report.evaluations == len(calls) <= budget and not report.failures
+    assert len(calls) == budget or (report.study.discrete and strategy == "adaptive")
     for name, p in space.items():
         assert all(call[name] in p.choices if p.choices else p.low <= call[name] <= p.high for call in calls)
     assert seen(report) <= {"p0p1"}
@@ -92,7 +93,7 @@ def test_a_log_parameter_steps_in_its_logarithm_and_is_reported_in_natural_units
     [
         ({"k": ha.Real(-1, 10, log=True)}, {}, "'k' is on a log scale"),
         ({"k": (2, 1)}, {}, "'k' needs low below high"),
-        ({"k": (1, 1)}, {}, "'k' needs low below high"),
+        ({"k": (1, 1)}, {}, "at least two parameters that vary"),
         ({"k": (0, math.inf)}, {}, "'k' needs finite"),
         ({"k": ha.Choice([1, 1])}, {}, "'k' lists a choice twice"),
         ({"kk": (0, 1)}, {}, "kk"),

@@ -39,7 +39,7 @@ def test_scikit_optimize_dimensions():
         (PROBLEM | {"num_vars": 3}, "2 names, but its num_vars"),
         (PROBLEM | {"bounds": [0, 1]}, "list of"),
         ([(0, 1), (0, 1)], "name plain bounds in a mapping"),
-        ({"a": 3}, "a: give .low, high."),
+        ({"a": "3"}, "a: give .low, high."),
         (7, "must be a mapping"),
         ("absent.csv", "cannot read absent.csv"),
     ],

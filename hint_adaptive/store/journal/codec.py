@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hint_adaptive.readouts.packing import pack, unpack
 from hint_adaptive.study.records import (
+    OWN,
     Asked,
     Cores,
     Failure,
@@ -69,6 +70,8 @@ def decode(kind: str, header: str, data: bytes) -> Record:
         part, offset = data[offset : offset + size], offset + size
         arrays[name] = (unpack(part) if dtype == _PACKED else np.frombuffer(part, dtype)).reshape(shape)
     if kind == "round":
+        # Before format 3, every row was run.
+        arrays.setdefault("Rows.source", np.full(len(arrays["Rows.core"]), OWN, "i4"))
         tables: list[Any] = [
             table(*(arrays[f"{table.__name__}.{name}"] for name in table._fields)) for table in _TABLES
         ]
