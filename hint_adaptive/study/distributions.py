@@ -91,9 +91,9 @@ def as_fields(frozen: Any) -> dict[str, Any]:
     """The fields of the parameter that has this distribution."""
     if any(frozen is family for family in _families().values()):
         raise ValueError(f"give scipy.stats.{frozen.name} its arguments, as in scipy.stats.norm(2, 1)")
-    family: Any = getattr(frozen, "dist", frozen)
-    if type(family) is not type(_families().get(getattr(family, "name", ""))):
+    if not any(type(getattr(frozen, "dist", None)) is type(family) for family in _families().values()):
         return _tabulated(frozen)
+    family = frozen.dist
     given = dict(zip(_keywords(family), frozen.args, strict=False)) | frozen.kwds
     arguments = {key: np.asarray(given[key]).tolist() for key in _keywords(family) if key in given}
     low, high = np.asarray(frozen.support(), float).tolist()

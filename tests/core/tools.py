@@ -31,4 +31,4 @@ def holds(region, **point):
 
 def points(report):
     """Of every row that was run, in unit coordinates."""
-    return report.evidence.points(np.flatnonzero(~report.evidence.pending))
+    return report.evidence.points(np.flatnonzero(report.evidence.ran[:: report.study.copies]))
