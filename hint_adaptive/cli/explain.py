@@ -24,7 +24,12 @@ from hint_adaptive.cli.options import typed
 @click.option("--budget", type=int, help="The most new evaluations, with --study. Default: 400.")
 @click.option("--workers", type=int, help="Ray actors; 0 runs without Ray. Default: the study file's.")
 @click.option("--output", help="The output to explain. Default: the first.")
-@click.option("--region", type=int, default=0, help="Which of the pair's regions; 0 is the strongest.")
+@click.option(
+    "--region",
+    default="A",
+    metavar="LETTER",
+    help="Which region, by its letter on the map. Default: A, the strongest.",
+)
 @click.option(
     "--baseline", multiple=True, metavar="NAME=VALUE", help="Where attributions start. Default: mid-range."
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -74,16 +74,7 @@ class Builder:
             self.left_out["search"] = (
                 "without new runs of the simulator, the points above are the best on record"
             )
-        return Explanation(
-            pair=ctx.entry.pair,
-            output=ctx.output,
-            quantity=ctx.quantity,
-            about=ctx.evidence.outputs[ctx.output].about,
-            verdict=ctx.entry.verdict,
-            effect=ctx.region.effect if ctx.region else ctx.entry.effect,
-            region=ctx.request.region,
-            regions=len(ctx.entry.regions),
-            bounds=ctx.bounds,
+        return self._explanation(
             equation=equation,
             rules=self._given("rules", self._rules),
             dependence=self._given("dependence", self._dependence),
@@ -91,9 +82,35 @@ class Builder:
             attributions=attributions,
             prototype=prototype,
             graph=network,
+        )
+
+    @one_blas_thread()
+    def equation_in_words(self) -> str | None:
+        """The text's line on the equation, without the work of the other parts."""
+        return self._explanation(
+            equation=self._given("equation", lambda: self._equation(0)),
+            **dict.fromkeys(("rules", "dependence", "peak", "attributions", "prototype")),
+            graph=Graph(edges=[], stable_pairs=0, triples=[], untested_triples=0),
+        ).equation_in_words()
+
+    def _explanation(self, **parts: Any) -> Explanation:
+        ctx, evaluator = self.context, self.evaluator
+        return Explanation(
+            pair=ctx.entry.pair,
+            output=ctx.output,
+            quantity=ctx.quantity,
+            about=ctx.evidence.outputs[ctx.output].about,
+            parameters=ctx.evidence.study.parameters,
+            verdict=ctx.entry.verdict,
+            effect=ctx.region.effect if ctx.region else ctx.entry.effect,
+            overall_effect=ctx.entry.effect,
+            region=ctx.request.region,
+            regions=len(ctx.entry.regions),
+            bounds=ctx.bounds,
             left_out=self.left_out,
             budget=evaluator.budget if evaluator else 0,
             new_evaluations=evaluator.spent if evaluator else 0,
+            **parts,
         )
 
     def _equation(self, allowance: int) -> Equation:

@@ -11,9 +11,10 @@ from hint_adaptive.explanations.estimates import Estimates
 from hint_adaptive.explanations.evaluator import BudgetedEvaluator
 from hint_adaptive.explanations.recorded import LeftOut, row_values
 from hint_adaptive.explanations.request import Request
+from hint_adaptive.readouts.output import quantity
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Floats, Ints
-from hint_adaptive.study.results import Interaction
+from hint_adaptive.study.results import Interaction, region_letter
 from hint_adaptive.study.spec import Value
 
 _CHECKS = 3
@@ -33,7 +34,11 @@ class Context:
             raise SpecError(f"the study has no value of {self.output!r} yet, so there is nothing to explain")
         regions = self.entry.regions
         if request.region >= (count := max(len(regions), 1)):
-            allowed = f"from 0 to {count - 1}" if count > 1 else "0, the only one"
+            allowed = (
+                f"from 0 to {count - 1} (A to {region_letter(count - 1)})"
+                if count > 1
+                else "0 (A), the only one"
+            )
             raise SpecError(
                 f"the region of {' × '.join(self.entry.pair)} must be {allowed}, not {request.region}"
             )
@@ -73,12 +78,9 @@ class Context:
     @property
     def quantity(self) -> str:
         """The name of what is ranked."""
-        output = self.evidence.outputs[self.output]
-        if output.raw is None:
-            return self.output
-        if self.evidence.study.prior == "add":
-            return f"({self.output} - reference)"
-        return f"log|{self.output}{' / reference' * ('reference model' in (output.about or ''))}|"
+        return quantity(
+            self.output, self.evidence.outputs[self.output], self.evidence.study.prior == "multiply"
+        )
 
     def require_seen(self) -> None:
         if self.entry.verdict == "not_seen":

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, computed_field, model_validator
 
-from hint_adaptive.study.results import Bounds, Effect, Verdict, in_words
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.results import Bounds, Effect, Verdict, in_words, region_letter
+from hint_adaptive.study.spec import Frozen, Parameter, Value
 
 Point = dict[str, Value]
 Goal = float | Literal["max", "min"]
@@ -124,8 +124,10 @@ class Explanation(Frozen):
     output: str
     quantity: str = Field(description="What is explained: the output, or what the study's prior makes of it.")
     about: str | None = Field(description="For a trace's readout or under a prior: what it measures.")
+    parameters: dict[str, Parameter]
     verdict: Verdict
-    effect: Effect | None
+    effect: Effect | None = Field(description="In the region.")
+    overall_effect: Effect | None = Field(description="Over the whole box, as in the ranking.")
     region: int
     regions: int
     bounds: Bounds
@@ -172,8 +174,8 @@ class Explanation(Frozen):
         lines = [
             self._heading(),
             self.about,
-            self.equation and self._equation(self.equation),
-            self.rules and _rules(self.rules),
+            self.equation_in_words(),
+            self.rules and _rules(self.rules, self.parameters),
             self.dependence and self._dependence(self.dependence),
             self.peak and self._peak(self.peak),
             self.attributions and _attributions(self.attributions),
@@ -196,11 +198,15 @@ class Explanation(Frozen):
         subject = f"{' × '.join(self.pair)} on {self.quantity}"
         if self.verdict == "not_seen":
             return f"{subject}: no interaction was seen."
-        which = f" (region {self.region + 1} of {self.regions})" if self.regions > 1 else ""
-        effect = self.effect or "sign unclear"
-        return f"{subject}: {self.verdict}, {effect}, for {in_words(self.bounds)}{which}."
+        which = f" (region {region_letter(self.region)} of {self.regions})" if self.regions > 1 else ""
+        effect: str = self.effect or "sign unclear"
+        if self.effect != self.overall_effect:
+            effect = f"{self.overall_effect or 'sign unclear'} overall, and {effect} here"
+        return f"{subject}: {self.verdict}, {effect}, for {in_words(self.bounds, self.parameters)}{which}."
 
-    def _equation(self, equation: Equation) -> str:
+    def equation_in_words(self) -> str | None:
+        if not (equation := self.equation):
+            return None
         least = min(term.stability for term in equation.terms)
         line = (
             f"Equation: {self.formula} (held-out R² {equation.r2:.3g}, {equation.evaluations} evaluations, "
@@ -235,8 +241,10 @@ class Explanation(Frozen):
             if isinstance(to, str) or peak.error  # Under noise the two sides may differ in length.
         }
         return (
-            f"Strongest point {'found' if peak.searched else 'on record'}: {self._point(peak.point)}. "
-            f"One step up in both{f' ({in_words(named)})' if named else ''} changes {self.quantity} by "
+            f"Strongest point {'found' if peak.searched else 'on record'}{' in this region' * (self.regions > 1)}: "
+            f"{self._point(peak.point)}. "
+            f"One step up in both{f' ({in_words(named, self.parameters)})' if named else ''} "
+            f"changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
             f"{peak.additive - peak.outputs[0]:+.4g} "
             f"(step {peak.step:.3g}, mixed derivative {_measured(peak.derivative, peak.error)})."
@@ -253,7 +261,9 @@ class Explanation(Frozen):
 
     def _point(self, point: Mapping[str, Value]) -> str:
         names = sorted(point, key=lambda name: name not in self.pair)
-        return _listed((in_words({name: (point[name], point[name])}) for name in names), 2 * _SHOWN)
+        return _listed(
+            (in_words({name: (point[name], point[name])}, self.parameters) for name in names), 2 * _SHOWN
+        )
 
 
 def _listed(items: Iterable[str], shown: int = _SHOWN, total: int = 0) -> str:
@@ -266,7 +276,7 @@ def _measured(value: float, error: float | None) -> str:
     return f"{value:.4g}" + (f" ± {error:.2g}" if error and error > 1e-5 * abs(value) else "")
 
 
-def _rules(tree: Rules) -> str:
+def _rules(tree: Rules, parameters: Mapping[str, Parameter]) -> str:
     works, unknown = "", ""
     if tree.unknown:
         works = " wherever the simulator works"
@@ -276,7 +286,7 @@ def _rules(tree: Rules) -> str:
     if not tree.rules:
         everywhere = works or " all over the box"
         return f"Where: the mixed derivative has a size of about {tree.elsewhere:.3g}{everywhere}.{unknown}"
-    rules = "; ".join(f"{rule.magnitude:.3g} for {in_words(rule.bounds)}" for rule in tree.rules)
+    rules = "; ".join(f"{rule.magnitude:.3g} for {in_words(rule.bounds, parameters)}" for rule in tree.rules)
     return (
         f"Where:{works}{',' * bool(works)} the mixed derivative has a mean size of {rules}; "
         f"and {tree.elsewhere:.3g} elsewhere (held-out R² {tree.r2:.2g}).{unknown}"

@@ -5,7 +5,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from hint_adaptive.explanations import recorded
 from hint_adaptive.explanations.context import Context
-from hint_adaptive.explanations.document import Prototype, Strongest
+from hint_adaptive.explanations.document import Point, Prototype, Strongest
 from hint_adaptive.explanations.evaluator import BudgetedEvaluator, mean_and_error
 from hint_adaptive.explanations.recorded import SIGNS, SURE, LeftOut, Stencils
 from hint_adaptive.explanations.search import maximise
@@ -22,8 +22,32 @@ def _moved(start: Floats, axes: Ints, coordinates: Floats) -> Floats:
     return points
 
 
+def _ranked_peak(ctx: Context) -> Strongest | None:
+    """The peak that the ranking and the map give, if it touches the region and is no lucky draw."""
+    if not (found := ctx.entry.peak):
+        return None
+    lower, upper = (
+        ctx.locate(_varied(ctx, found.point)),
+        ctx.locate(_varied(ctx, found.point | found.stepped)),
+    )
+    sides = (upper - lower)[ctx.axes]
+    error = found.error / float(sides.prod()) if ctx.noisy else None
+    touches = ((upper >= ctx.box[0]) & (lower <= ctx.box[1]))[ctx.axes].all()
+    if not touches or (error and (found.repeats <= 2 or abs(found.derivative) < SURE * error)):
+        return None
+    step = round(float(sides[~ctx.space.discrete[ctx.axes]].max(initial=0)), 9) or ctx.estimates.step
+    shared = found.model_dump(include={"point", "stepped", "outputs", "additive", "derivative"})
+    return Strongest(**shared, step=step, error=error, searched=0)
+
+
+def _varied(ctx: Context, point: Point) -> Point:
+    return {name: point[name] for name in ctx.space.names}
+
+
 def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> Strongest:
     ctx.require_seen()
+    if not (evaluator and allowance >= 8) and (ranked := _ranked_peak(ctx)):
+        return ranked
     before = evaluator.spent if evaluator else 0
     stencils, errors, step = recorded.strongest_stencils(
         ctx.evidence, ctx.estimates, ctx.values, ctx.pair, ctx.box

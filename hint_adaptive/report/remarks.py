@@ -21,8 +21,8 @@ _MANY_DECADES = 4
 
 def gap_groups(evidence: Evidence) -> list[GapGroup]:
     """The runs that did not fail and yet gave an output no value. Outputs with the same gaps share a group."""
-    gaps = {name: np.isnan(output.values) & evidence.finished for name, output in evidence.outputs.items()}
-    failed = np.zeros(len(evidence.finished), bool)
+    gaps = {name: np.isnan(output.values) & evidence.ran for name, output in evidence.outputs.items()}
+    failed = np.zeros(len(evidence.ran), bool)
     failed[[failure.run for failure in evidence.failures]] = True
     for gap in gaps.values():
         failed &= gap  # One that has a value worked at its second try.
@@ -33,7 +33,7 @@ def gap_groups(evidence: Evidence) -> list[GapGroup]:
     groups = []
     for names in alike.values():
         runs = np.flatnonzero(gaps[names[0]] & ~failed)
-        bounds, where = locate(evidence, runs, evidence.finished & ~failed)
+        bounds, where = locate(evidence, runs, evidence.ran & ~failed)
         groups.append(GapGroup(outputs=names, count=len(runs), bounds=bounds, where=where))
     return groups
 
@@ -44,7 +44,7 @@ def on_values(evidence: Evidence, name: str) -> list[str]:
     # A linear readout of a trace's logarithm holds none of the model's own numbers.
     if output is None or (output.raw is None and not adding):
         return []
-    values = np.where(evidence.finished, output.values if output.raw is None else output.raw, np.nan)
+    values = np.where(evidence.ran, output.values if output.raw is None else output.raw, np.nan)
     known = np.isfinite(values)
     levels = np.unique(values[known])
     remarks = []

@@ -24,11 +24,12 @@ _LISTED_CHOICES = 8
 
 def value_in_words(value: Value, parameter: Parameter | None = None, beside: Value | None = None) -> str:
     """With digits enough for a hundredth of the parameter's range, and to tell it from the value `beside` it."""
-    if not isinstance(value, float) or (parameter and parameter.choices):
+    if not isinstance(value, float) or (parameter and (parameter.choices or parameter.held is not None)):
         return str(value)
     span = abs(value)
-    if parameter and parameter.low is not None and parameter.high is not None:
-        span = min(span, parameter.high - parameter.low)
+    if parameter:
+        low, high = parameter.span()
+        span = min(span, high - low)
     if isinstance(beside, float) and beside != value:
         span = min(span, 10 * abs(beside - value))
     digits = 3 + math.floor(math.log10(abs(value))) - math.floor(math.log10(span)) if span else 1
@@ -41,15 +42,18 @@ def in_words(bounds: Bounds, parameters: Mapping[str, Parameter] | None = None) 
 
     def part(name: str, low: Value, high: Value) -> str:
         parameter = (parameters or {}).get(name)
+        unit = f" {parameter.unit}" if parameter and parameter.unit else ""
         if low == high:
-            return f"{name} = {value_in_words(low, parameter)}"
+            return f"{name} = {value_in_words(low, parameter)}{unit}"
         if parameter and (choices := parameter.choices):
             start, end = sorted(map(choices.index, (low, high)))
             listed = [str(choice) for choice in choices[start : end + 1]]
             if len(listed) > _LISTED_CHOICES:
                 listed[2:-1] = [f"the next {len(listed) - 3}"]
-            return f"{name} in {{{', '.join(listed)}}}"
-        return f"{name} {value_in_words(low, parameter, high)} to {value_in_words(high, parameter, low)}"
+            return f"{name} in {{{', '.join(listed)}}}{unit}"
+        return (
+            f"{name} {value_in_words(low, parameter, high)} to {value_in_words(high, parameter, low)}{unit}"
+        )
 
     return ", ".join(part(name, *ends) for name, ends in bounds.items())
 
