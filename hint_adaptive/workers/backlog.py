@@ -20,7 +20,7 @@ class Backlog:
         self._aim = max(_BATCH_SECONDS, width / _CALLS_A_SECOND)
         self.time_limit = 2 * self._aim
         """The seconds after which a worker hands back what is left of its batch."""
-        self._longest = (timeout or math.inf) / 2
+        self.timeout = timeout
         self._fastest = math.inf
         self._jobs: deque[Job] = deque()
         self.batch = 1
@@ -62,7 +62,7 @@ class Backlog:
             whole = [results.seconds for results in made if not results.failures]
             self._fastest = min([self._fastest, *whole])
             if self._fastest < math.inf:
-                seconds = min(max(seconds, 10 * self._fastest), self._longest)
+                seconds = min(max(seconds, 10 * self._fastest), (self.timeout or math.inf) / 2)
         by_time = seconds * self._runs / max(self._seconds, 1e-9)
         # It grows by steps, since the first runs may have been cheap by chance.
         self.batch = max(1, int(min(by_time, _MAX_BATCH_BYTES / max(size, 1), 16 * self.batch, _MAX_BATCH)))

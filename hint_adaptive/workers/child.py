@@ -58,7 +58,7 @@ def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int |
         made.append(outcome)
         log.note(outcome)
 
-    if spec.timeout and "numba" in sys.modules:
+    if "numba" in sys.modules:
         _stop_clock_for_numba(log)
     owner.send(evaluator.vectorized)
     with closing(evaluator):

@@ -3,16 +3,18 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from time import perf_counter
 
+from hint_adaptive.errors import SpecError
 from hint_adaptive.simulators import Backend
 from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.threads import shared
 from hint_adaptive.workers.backlog import Backlog
+from hint_adaptive.workers.base import Load
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
 
 
@@ -48,6 +50,18 @@ class InlineRunner:
 
     def recall(self) -> Ints:
         return self._backlog.clear()
+
+    def load(self) -> Load:
+        return Load(len(self._backlog), 0, {})
+
+    def end(self, runs: Iterable[int]) -> None:
+        """None is under way while the caller has the thread."""
+
+    def set_timeout(self, timeout: float | None) -> None:
+        if timeout is not None:
+            raise SpecError(
+                "a run in the caller's own thread cannot be stopped; open the study with a timeout"
+            )
 
     def close(self) -> None:
         with self._inside():

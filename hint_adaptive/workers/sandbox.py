@@ -1,12 +1,15 @@
 """One simulator instance in a child process, where a crash or a hang costs only the run that caused it."""
 
 import fcntl
+import math
 import os
 import signal
+import time
+from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Job
@@ -18,6 +21,27 @@ from hint_adaptive.workers.progress_log import Progress, ProgressLog, log_file
 from hint_adaptive.workers.worker_spec import WorkerSpec
 
 _LAST_WORDS = 600
+_CHECK_IN_SECONDS = (1.0, 5.0)
+"""The sandbox hands control back after a tenth of the time that a run has had, within these limits."""
+
+
+class UnderWay(NamedTuple):
+    """The run that a slow batch has come to."""
+
+    run: int
+    seconds: float
+
+
+class Orders(NamedTuple):
+    timeout: float | None
+    end: int | None = None
+    """A run that is taken to have hung."""
+
+
+def _too_long(seconds: float, timeout: float | None) -> str:
+    if timeout:
+        return f"the run took longer than the timeout of {timeout:g} s"
+    return f"the run was ended as hung after {seconds:.0f} s; to allow it longer, set `timeout` and resume"
 
 
 class Sandbox:
@@ -71,8 +95,24 @@ class Sandbox:
         self._vectorized = bool(answer)
         return self._vectorized
 
-    def run(self, job: Job, time_limit: float, singly: bool = False) -> Answer:
-        """Makes the first runs of a job, for about `time_limit` seconds. Those not in the results have not run."""
+    def run(self, job: Job, time_limit: float, timeout: float | None) -> Answer | UnderWay:
+        """Makes the first runs of a job, for about `time_limit` seconds. Those not in the results have not run.
+
+        While the answer is `UnderWay`, the caller must `go_on`.
+        """
+        self._orders = Orders(timeout)
+        self._running = self._run(job, time_limit, singly=False)
+        return self.go_on(self._orders)
+
+    def go_on(self, orders: Orders) -> Answer | UnderWay:
+        self._orders = orders
+        try:
+            return next(self._running)
+        except StopIteration as ended:
+            answer: Answer = ended.value
+            return answer
+
+    def _run(self, job: Job, time_limit: float, singly: bool) -> Generator[UnderWay, None, Answer]:
         if self._child is None or self._leaking or self._child.poll():
             self.load(self._spec)
         assert self._child
@@ -80,25 +120,26 @@ class Sandbox:
         with suppress(OSError):
             self._log.begin(job)
         self._output.clear()
-        timeout = self._spec.timeout or 0
+        self._orders = Orders(self._orders.timeout)
+        self._began, overdue = time.monotonic(), None
         try:
-            self._child.send((job, max(1, timeout) if singly else time_limit, singly))
-            if not timeout or self._answers(self._child, job, timeout):
+            self._child.send((job, max(1, self._orders.timeout or 0) if singly else time_limit, singly))
+            if not (overdue := (yield from self._wait(self._child, job))):
                 answer: Answer | str = self._child.recv()
                 if isinstance(answer, str):
                     raise SimulatorError(answer)
                 self._changed, self._leaking = answer.files, answer.leaking
                 return answer
             self._end_child()
-            fault = Fault("timeout", f"the run took longer than the timeout of {timeout:g} s")
+            fault = Fault("timeout", _too_long(overdue.seconds, self._orders.timeout))
         except (EOFError, OSError):
             fault = self._death()
         progress = self._progress(job)
         # A child that is gone cannot say which files it changed, so they are taken to be those of last time.
-        if fault.kind == "timeout" and progress.seconds < timeout:
+        if overdue and overdue.run not in progress.rest.runs[:1]:
             return Answer(progress.results, self._changed)  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
-            rest = self.run(progress.rest, time_limit, singly=True)
+            rest = yield from self._run(progress.rest, time_limit, singly=True)
             return Answer(progress.results + rest.results, rest.files)
         return Answer(progress.blaming(1, fault), self._changed)
 
@@ -120,15 +161,23 @@ class Sandbox:
         self._file.close()
 
     def _progress(self, job: Job) -> Progress:
-        return self._log.progress(job) or Progress([], job, self._spec.timeout or 0)
+        return self._log.progress(job) or Progress([], job, time.monotonic() - self._began)
 
-    def _answers(self, child: "Connection[Any, Any]", job: Job, timeout: float) -> bool:
-        """Waits for the child for as long as none of its runs is overdue."""
-        remaining = timeout
-        while not child.poll(min(remaining, timeout, 3600)):
-            if (remaining := timeout - self._progress(job).seconds) <= 0:
-                return False
-        return True
+    def _wait(self, child: "Connection[Any, Any]", job: Job) -> Generator[UnderWay, None, UnderWay | None]:
+        """Until the child answers, or else returns the run that has had all its time."""
+        seconds = 0.0
+        while True:
+            timeout = self._orders.timeout or math.inf
+            check_in = min(max(seconds / 10, _CHECK_IN_SECONDS[0]), _CHECK_IN_SECONDS[1])
+            if child.poll(max(min(check_in, timeout - seconds), 0) if self._orders.end is None else 0):
+                return None
+            progress = self._progress(job)
+            seconds = max(progress.seconds, 0)
+            # A child may also hang after its last run.
+            run = UnderWay(int((progress.rest if len(progress.rest) else job[-1:]).runs[0]), seconds)
+            if seconds >= timeout or run.run == self._orders.end:
+                return run
+            yield run
 
     def _end_child(self) -> int:
         self._child = None

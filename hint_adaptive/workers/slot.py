@@ -10,6 +10,7 @@ from hint_adaptive.simulators.waiting import announced
 from hint_adaptive.workers.cluster import Cluster
 from hint_adaptive.workers.conflicts import Batch, FileConflicts
 from hint_adaptive.workers.hosts import Host, LostError, WorkerStartError
+from hint_adaptive.workers.sandbox import UnderWay
 from hint_adaptive.workers.study_queue import StudyQueue
 
 _MAX_LOST_STARTS = 3
@@ -109,7 +110,10 @@ class WorkerSlot:
         made, files = [], queue.files
         try:
             with self._interruptible(queue):
-                made, files, _ = host.call("run", job, queue.backlog.time_limit)
+                answer = host.call("run", job, queue.backlog.time_limit, queue.timeout)
+                while isinstance(answer, UnderWay):
+                    answer = host.call("go_on", queue.orders(job, answer))
+                made, files, _ = answer
             with self._lock:
                 queue.backlog.measure(made, self._vectorized)
         except LostError as error:

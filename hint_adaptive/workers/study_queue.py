@@ -3,12 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.workers.backlog import Backlog
+from hint_adaptive.workers.base import Load
 from hint_adaptive.workers.hosts import Resources
+from hint_adaptive.workers.sandbox import Orders, UnderWay
 from hint_adaptive.workers.worker_spec import WorkerSpec
 
 
@@ -30,6 +32,7 @@ class StudyQueue:
         """The most instances that the backend allows."""
         self.width = width
         self.backlog = Backlog(spec.timeout, width)
+        self.timeout = spec.timeout
         self.instances = 0
         self.running = 0
         """Batches under way."""
@@ -42,6 +45,10 @@ class StudyQueue:
         """Files that two of its batches changed at once. Batches that change these go one at a time."""
         self.warned = False
         self.closed = False
+        self._slow: dict[int, tuple[int, float]] = {}
+        """By a batch's first run: the run that it has come to, and when that began."""
+        self._ending: set[int] = set()
+        self._withheld = 0
         self._warming = False
         self._error: SimulatorError | None = None
         self._finished: list[Results] = []
@@ -66,6 +73,19 @@ class StudyQueue:
     def recall(self) -> Ints:
         with self._condition:
             return self.backlog.clear()
+
+    def load(self) -> Load:
+        with self._condition:
+            slow = {run: time.monotonic() - start for run, start in self._slow.values()}
+            return Load(len(self.backlog), self.running, slow, self._withheld > 0)
+
+    def end(self, runs: Iterable[int]) -> None:
+        with self._condition:
+            self._ending |= set(runs) & {run for run, _ in self._slow.values()}
+
+    def set_timeout(self, timeout: float | None) -> None:
+        with self._condition:
+            self.timeout = self.backlog.timeout = timeout
 
     def close(self) -> None:
         with self._condition:
@@ -100,10 +120,24 @@ class StudyQueue:
         self.running += 1
         return job
 
+    def orders(self, job: Job, under_way: UnderWay) -> Orders:
+        """Notes how far a slow batch has come, and says how it is to go on."""
+        with self._condition:
+            run, seconds = under_way
+            self._slow[int(job.runs[0])] = run, time.monotonic() - seconds
+            if run not in self._ending:
+                return Orders(self.timeout)
+            self._ending.remove(run)
+            del self._slow[int(job.runs[0])]
+            return Orders(self.timeout, end=run)
+
     def served(self, job: Job, made: list[Results], since: float) -> None:
         """Queues again the runs of a job that its worker did not come to."""
         with self._condition:
             self.running -= 1
+            self._withheld += 1
+            self._slow.pop(int(job.runs[0]), None)
+            self._ending &= {run for run, _ in self._slow.values()}
             self.last_served = time.monotonic()
             self.used += self.last_served - since
             if not self.closed and len(rest := job[sum(len(results.runs) for results in made) :]):
@@ -112,6 +146,7 @@ class StudyQueue:
     def deliver(self, job: Job, made: list[Results], invalid: bool) -> None:
         """Takes the results of a job's first runs, or queues those runs again."""
         with self._condition:
+            self._withheld -= 1
             if self.closed:
                 return  # Runs that closing cut short are no failures.
             if invalid:

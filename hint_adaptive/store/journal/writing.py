@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from hint_adaptive.study.spec import Study
 
 _CONTENT = ("the content of ", "the model's ", "the reference model's ")
 """Labels of a fingerprint that may change while the model's results stay the same."""
+_TOLD = {"the simulator's kind": "external"}
 _WORTH_KEEPING = ("results", "imported", "asked")
 
 
@@ -32,7 +33,8 @@ class Journal:
     A store with results goes on describing the study and the model that gave them until `adopt`.
     """
 
-    def __init__(self, path: Path, study: Study, fingerprint: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, study: Study, fingerprint: Mapping[str, str], patience: float = 0) -> None:
+        """`patience` is the seconds to wait for another writer."""
         self.path = path.resolve()
         self._study, self._fingerprint = study, dict(fingerprint)
         self._stored, self._stored_fingerprint = study, self._fingerprint
@@ -41,13 +43,13 @@ class Journal:
                 what = "a folder" if path.is_dir() else "not a plain file"
                 raise StoreError(f"the store {path} is {what}; give the path of a file")
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                held.enter_context(lock(path))
-            except Timeout:
-                raise StoreError(f"the store {path} is in use by another running study") from None
+            self._lock, self._patience = lock(path), patience
+            self._acquire()
+            held.callback(self._lock.release)
             logged = Path(f"{self.path}-wal").exists()
             self._db = held.enter_context(closing(tables.connect(self.path, "mode=rwc")))
             self._open(logged)
+            self._seen = self._data_version()
             self.close = held.pop_all().close
 
     def _open(self, logged: bool) -> None:
@@ -57,6 +59,11 @@ class Journal:
             # Until a run has succeeded there is nothing to mix up, and the user is likely mending the model.
             if resumed := any(kind in _WORTH_KEEPING for kind, _, _ in tables.rows(db)):
                 self._stored, self._stored_fingerprint = stored
+                # Runs that are told may be any model's, so only their results can tell two apart.
+                if self._fingerprint == _TOLD:
+                    self._fingerprint = self._stored_fingerprint
+                elif self._stored_fingerprint == _TOLD:
+                    self._stored_fingerprint = self._fingerprint
                 self._refuse_other()
         elif not logged and db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
             raise StoreError(
@@ -100,7 +107,8 @@ class Journal:
     @property
     def timeout_raised(self) -> bool:
         before, now = self._stored.timeout, self._study.timeout
-        return before is not None and (now is None or now > before)
+        # Without a timeout, only runs that seemed hung were ended.
+        return now != before and (now is None or now > (before or 0))
 
     def replay(self) -> Iterator[Record]:
         with explained(self.path):
@@ -119,6 +127,37 @@ class Journal:
     def set_budget(self, budget: int | None) -> None:
         self._describe(self._stored.changed(budget=budget), self._stored_fingerprint)
         self._study = self._study.changed(budget=budget)
+
+    def set_timeout(self, timeout: float | None) -> None:
+        """A longer one is stored by `adopt`, once the runs that timed out have been taken back."""
+        self._study = self._study.changed(timeout=timeout)
+        if not self.timeout_raised:
+            self._describe(self._stored.changed(timeout=timeout), self._stored_fingerprint)
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """Takes the store again after `release`. Yields whether nobody else has written to it since."""
+        with explained(self.path):
+            self._acquire()
+        try:
+            with explained(self.path):
+                unchanged = self._data_version() == self._seen
+            yield unchanged
+        finally:
+            self._lock.release()
+
+    def release(self) -> None:
+        """Lets other writers take their turns."""
+        self._lock.release()
+
+    def _data_version(self) -> int:
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    def _acquire(self) -> None:
+        try:
+            self._lock.acquire(self._patience, blocking=self._patience > 0)
+        except Timeout:
+            raise StoreError(f"the store {self.path} is in use by another running study") from None
 
     def _describe(self, study: Study, fingerprint: dict[str, str]) -> None:
         with explained(self.path, writing=0), self._db:

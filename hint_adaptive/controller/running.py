@@ -2,26 +2,24 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hint_adaptive.checks.hangs import HangWatch
 from hint_adaptive.checks.model_checker import ModelChecker
 from hint_adaptive.checks.triage import FailureTriage
-from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.report.report import Report
+from hint_adaptive.controller.base import POLL_SECONDS, BaseController, Planner, is_empty
+from hint_adaptive.controller.lookahead import Lookahead
+from hint_adaptive.errors import SimulatorError
 from hint_adaptive.sampling import Draft, plan, plan_focus
-from hint_adaptive.store.evidence import Evidence, EvidenceBuilder
+from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
-from hint_adaptive.study.records import Floats, Ints, Record, Results, Retry, Role, Round
-from hint_adaptive.study.spec import Focus, Study
+from hint_adaptive.study.records import Ints, Record, Results, Retry
+from hint_adaptive.study.spec import Study
 from hint_adaptive.system.signals import uninterrupted
 from hint_adaptive.workers.base import Runner
 
-Planner = Callable[[Evidence, int, int], Round]
-
-_POLL_SECONDS = 0.1
 _HOPELESS_POINTS = (24, 60)
 """Scattered points that all fail end the study once they are a fortieth of the budget, within these limits."""
 
@@ -30,18 +28,21 @@ class _StoppedError(Exception):
     """Leaves a check of the model, which begins again when the study does."""
 
 
-class Controller:
-    """Runs one study. `report`, `focus` and `set_budget` may be called from any thread; the rest from one."""
+class Controller(BaseController):
+    """Runs one study on workers."""
 
     def __init__(
-        self, study: Study, runner: Runner, journal: Journal | Autosave | None = None, planner: Planner = plan
+        self,
+        study: Study,
+        runner: Runner,
+        journal: Journal | Autosave | None = None,
+        planner: Planner = plan,
+        model: str = "unnamed",
     ) -> None:
-        self._planner = planner
+        super().__init__(study, journal, planner, model)
         self._runner = runner
-        self._journal = journal
-        self._builder = EvidenceBuilder(study)
-        self._lock = threading.RLock()
-        self._store = journal if isinstance(journal, Journal) else None
+        self._lookahead = Lookahead()
+        self._hangs = HangWatch()
         self._triage = FailureTriage()
         self._checker = ModelChecker(self._builder, self._triage.worked, self._rerun, self._wait)
         for record in self._store.replay() if self._store else ():
@@ -59,70 +60,35 @@ class Controller:
         self._waiting: Ints = np.flatnonzero(~self._builder.finished)
         self._in_flight = 0
         self._uncommitted: list[Results] = []
-        self._focuses: deque[Focus] = deque()
-        self.focus_runs: range | None = None
-        """The runs of the latest focus, once they are planned."""
         self._empty_plan: tuple[int, int, int] | None = None
-        self._report: Report | None = None
+        self._feeding = False
+        """Whether other runs go on while the model is checked."""
 
-    @property
-    def study(self) -> Study:
-        return self._builder.study
-
-    @property
-    def evaluations(self) -> int:
-        return self._builder.evaluations
-
-    @property
-    def failures(self) -> int:
-        return len(self._builder.failures)
-
-    def report(self) -> Report:
-        """All that is committed. Its analysis runs when it is first read."""
-        with self._lock:
-            if self._report is None:
-                self._report = Report(self._builder.evidence(), self._journal.path if self._journal else None)
-            return self._report
-
-    def set_budget(self, budget: int | None) -> None:
-        study = self.study.changed(budget=budget)
-        with self._lock:
-            if self._store:
-                self._store.set_budget(budget)
-            self._builder.study = study
-            self._report = None
-
-    def focus(self, focus: Focus) -> None:
-        """Sends the next evaluations to a pair or a box."""
-        space = self._builder.space
-        space.box(focus.box)
-        if focus.pair:
-            space.pair(*focus.pair)
-        elif not focus.box:
-            raise SpecError("a focus needs a pair, a box or both")
-        if self.evaluations - self._builder.explaining >= self.study.limit:
-            raise SpecError("the budget is spent; raise it before you focus")
-        self.focus_runs = None
-        self._focuses.append(focus)
-
-    def count_finished(self, runs: range) -> int:
-        return int(self._builder.finished[runs.start : runs.stop].sum())
+    def set_timeout(self, timeout: float | None) -> None:
+        """A longer one takes back the runs that timed out."""
+        self._runner.set_timeout(timeout)
+        super().set_timeout(timeout)
+        self._unreviewed |= self._store is not None and self._store.timeout_raised
 
     def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
-        """Runs to the end and returns True, or until `stop` is set. Runs under way then go on: see `drain`."""
         self._stop, self._tick = stop or threading.Event(), tick
+        self._start_clock()
         try:
             while not self._stop.is_set():
-                self._check()
+                self._check(feeding=self._runner.width > 0)
                 self._review()
                 self._dispatch()
                 if self._plan():
+                    self._dispatch()
+                    if self._lookahead.eager:
+                        self._collect(0)
+                        tick()
                     continue
                 if not (self._in_flight or self._uncommitted or self._triage):
                     self._freeze(self._builder.round_ends[-1], final=True)
                     self._give_up_if_hopeless(points=1)
                     return True
-                self._collect(_POLL_SECONDS)
+                self._collect(POLL_SECONDS)
                 self._give_up_if_hopeless(int(np.clip(self.study.limit / 40, *_HOPELESS_POINTS)))
                 tick()
             return False
@@ -130,27 +96,16 @@ class Controller:
             return False
         finally:
             self._stop, self._tick = threading.Event(), lambda: None
+            self.seconds_left = None
             self._recall()
 
     def drain(self, seconds: float) -> bool:
-        """Commits the runs under way that end within `seconds`. Returns whether that was all of them."""
         deadline = time.monotonic() + seconds
         while self._in_flight or self._uncommitted:
-            self._collect(min(_POLL_SECONDS, seconds))
+            self._collect(min(POLL_SECONDS, seconds))
             if time.monotonic() >= deadline:
                 break
         return not self._in_flight
-
-    def run_points(self, points: Floats) -> tuple[Ints, Evidence]:
-        """Evaluates unit points outside the budget and the scores. Returns their rows. Not during `run`."""
-        draft = Draft(self._builder.evidence())
-        return self._run_now(draft, draft.points(points, Role.EXPLAIN))
-
-    def run_stencils(self, pair: int, centres: Floats, step: float) -> tuple[Ints, Evidence]:
-        """As `run_points`, for a pair's stencils around unit centres. Returns their (n, 4) rows."""
-        draft = Draft(self._builder.evidence())
-        cores = draft.cores(*draft.space.stencils_at(centres, step, pair), step)
-        return self._run_now(draft, draft.stencils(cores, np.array([pair]), Role.EXPLAIN))
 
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
         self._check()
@@ -158,15 +113,15 @@ class Controller:
         while len(unfinished := runs[~self._builder.finished[runs]]):
             self._submit(unfinished, urgent=True)
             while self._in_flight or self._uncommitted or self._triage:
-                self._collect(_POLL_SECONDS)
+                self._collect(POLL_SECONDS)
                 self._check()
             self._waiting = self._waiting[~np.isin(self._waiting, runs)]
         return rows, self._builder.evidence()
 
-    def _check(self) -> None:
+    def _check(self, *, feeding: bool = False) -> None:
         """Makes sure of the model: that it is working, and that it is the same."""
         if self._triage.due(idle=not self._in_flight):
-            self._judge_failures()
+            self._judge_failures(feeding)
         if self._unchecked:
             edits = self._store.edits if self._store else []
             if difference := self._checker.difference(edits):
@@ -188,10 +143,15 @@ class Controller:
                     self._store.adopt()
             self._unreviewed = False
 
-    def _judge_failures(self) -> None:
+    def _judge_failures(self, feeding: bool) -> None:
         """Blames the held failures on their points if they repeat while other points work, else on an outage."""
         before, suspects = len(self._triage.held), self._triage.suspects()
-        if self._checker.works() and self._checker.fail_again(suspects):
+        self._feeding = feeding
+        try:
+            their_own = self._checker.works() and self._checker.fail_again(suspects)
+        finally:
+            self._feeding = False
+        if their_own:
             self._uncommitted += self._triage.clear(before)
             self._collect(0)
             return
@@ -221,41 +181,56 @@ class Controller:
         deadline = time.monotonic() + seconds
         while True:
             busy = self._in_flight or self._rerunning
-            if self._stop.wait(0 if busy else min(seconds, _POLL_SECONDS)):
+            if self._stop.wait(0 if busy else min(seconds, POLL_SECONDS)):
                 raise _StoppedError
-            self._collect(_POLL_SECONDS if busy else 0, trusting=False)
+            self._collect(POLL_SECONDS if busy else 0, trusting=False)
+            if self._feeding:
+                self._plan()
+                self._send()
             self._tick()
             if time.monotonic() >= deadline:
                 return
 
     def _room(self) -> int:
         uncommitted = sum(len(results.runs) for results in self._uncommitted) + len(self._triage)
-        return self.study.limit + self._builder.explaining - self.evaluations - self._in_flight - uncommitted
+        return self._unspent - self._in_flight - uncommitted
 
     def _plan(self) -> bool:
-        """Plans a round if one is due. It sees a fixed set of earlier runs, so timing never changes it."""
-        ends, finished = self._builder.round_ends, self._builder.finished
-        room = self._room() - len(self._waiting)
+        """Plans a round if one is due."""
+        room, width = self._room() - len(self._waiting), self._runner.width
         if room <= 0:
             return False
-        # Workers stay busy with the tail of the latest round while the next is planned from all before it.
-        latest = ends[-1] - ends[-2:][0]
-        tail = min(max(2 * self._runner.width, latest // 4), latest) if self._runner.width else 0
+        ends = self._builder.round_ends
+        if self._lookahead.eager:
+            shortfall = self._lookahead.shortfall(self._runner.load(), width) - len(self._waiting)
+            return shortfall > 0 and self._plan_from(ends[-1], room, max(width, shortfall))
+        # Workers stay busy with the latest runs while the next round is planned from all before them.
+        tail = min(max(2 * width, (ends[-1] - ends[-2:][0]) // 4), ends[-1]) if width else 0
         for horizon in (ends[-1] - tail, ends[-1]):
-            attempt = (len(ends), horizon, self.study.limit)
-            if self._empty_plan and self._empty_plan[::2] == attempt[::2] and horizon <= self._empty_plan[1]:
-                continue
-            if not finished[:horizon].all():
+            if not self._builder.finished[:horizon].all():
+                if width:
+                    self._lookahead.blocked(self._runner.load(), width)
                 return False
-            self._freeze(horizon, final=False)
-            with self._lock:
-                evidence = self._builder.evidence(horizon)
-            planned = self._planner(evidence, room, self._runner.width)
-            if len(planned.rows.core) or len(planned.quads.rows):
-                self._waiting = np.concatenate([self._waiting, self._open(planned)])
+            if self._plan_from(horizon, room, width):
                 return True
-            self._empty_plan = attempt
         return False
+
+    def _plan_from(self, horizon: int, room: int, width: int) -> bool:
+        """From the finished runs before `horizon`. Returns whether that gave a round."""
+        known = int(self._builder.finished[:horizon].sum())
+        attempt = (len(self._builder.round_ends), known, self.study.limit)
+        if self._empty_plan and self._empty_plan[::2] == attempt[::2] and known <= self._empty_plan[1]:
+            return False
+        start = time.monotonic()
+        self._freeze(horizon, final=False)
+        with self._lock:
+            evidence = self._builder.evidence(horizon)
+        if is_empty(planned := self._planner(evidence, room, width)):
+            self._empty_plan = attempt
+            return False
+        self._waiting = np.concatenate([self._waiting, self._open(planned)])
+        self._lookahead.planned(time.monotonic() - start)
+        return True
 
     def _dispatch(self) -> None:
         while self._focuses:
@@ -266,6 +241,9 @@ class Controller:
                 self.focus_runs = range(*self._builder.round_ends[-2:])
         if self._room() < 0:
             self._recall()
+        self._send()
+
+    def _send(self) -> None:
         room = max(self._room(), 0)
         runs, self._waiting = self._waiting[:room], self._waiting[room:]
         if len(runs):
@@ -301,6 +279,10 @@ class Controller:
                     self._reruns.append(results)
                     continue
                 self._in_flight -= len(results.runs)
+                if self.study.timeout is None and self._hangs.forgives(results):
+                    self._requeue(results.runs)
+                    continue
+                self._lookahead.note(results)
                 ready, again = self._triage.classify(results, trusting)
                 self._uncommitted += ready
                 self._requeue(again)
@@ -309,28 +291,21 @@ class Controller:
                 runs = np.concatenate([results.runs for results in self._uncommitted])
                 self._uncommitted = []
                 self._requeue(runs[~self._builder.finished[runs]])
+                self._estimate_time(self._runner.load().busy)
+        self._watch()
 
-    def _open(self, planned: Round) -> Ints:
-        self._commit(planned)
-        runs = np.arange(*self._builder.round_ends[-2:])
-        return runs[~self._builder.finished[runs]]
-
-    def _freeze(self, horizon: int, *, final: bool) -> None:
-        if notes := self._builder.notes_due(horizon, final):
-            self._commit(*notes)
-
-    def _commit(self, *records: Record) -> None:
-        with uninterrupted(), self._lock:
-            if self._journal:
-                self._journal.append(*records)
-            for record in records:
-                self._take(record)
-            self._report = None
+    def _watch(self) -> None:
+        """Names the late runs, and ends those that have hung."""
+        load, now = self._runner.load(), time.time()
+        self._name_late({run: now - seconds for run, seconds in load.slow.items() if self._hangs.is_late(seconds)})
+        if load.slow and self.study.timeout is None:
+            self._runner.end(self._hangs.hung(load.slow, load.busy, load.withheld))
 
     def _take(self, record: Record) -> None:
-        self._builder.take(record)
+        super()._take(record)
         if isinstance(record, Results):
             self._checker.controls.take(record)
+            self._hangs.note(record)
 
     def _give_up_if_hopeless(self, points: int) -> None:
         if self._triage.worked:
