@@ -7,6 +7,7 @@ from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreErro
 
 if TYPE_CHECKING:
     from hint_adaptive.api import explain, explore, load
+    from hint_adaptive.campaign import Campaign
     from hint_adaptive.explanations.document import Explanation
     from hint_adaptive.report.report import Report
     from hint_adaptive.service.client import Client
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from hint_adaptive.study.spec import Choice, Integer, Real
 
 __all__ = [
+    "Campaign",
     "Choice",
     "Client",
     "Explanation",
@@ -32,6 +34,7 @@ __all__ = [
 
 # Loaded on first use, so that the command line and each worker start without NumPy's and SciPy's wait.
 _HOMES = {
+    "Campaign": "campaign",
     "Choice": "study.spec",
     "Client": "service.client",
     "Explanation": "explanations.document",

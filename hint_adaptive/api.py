@@ -14,9 +14,11 @@ from hint_adaptive.explanations.request import DEFAULT_BUDGET
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.readouts import check_missing, check_readouts
 from hint_adaptive.report.explaining import explain_report
+from hint_adaptive.report.progress import progress_bar
 from hint_adaptive.report.report import Report
-from hint_adaptive.report.terminal import progress_bar
 from hint_adaptive.sampling import plan, plan_pilot
+from hint_adaptive.simulators.titles import title
+from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
 from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.space import Space
@@ -68,14 +70,16 @@ def explore(
         constraints: Conditions that every run meets, such as "a + b <= 1". They are parsed, never executed.
         groups: Names to lists of parameters, which are then also ranked together. By default a table's.
         budget: Evaluations of every kind. None runs until Ctrl-C, or until settled.
-        seed: The same seed and number of workers give the same report.
+        seed: With `workers=0`, the same seed gives the same report. So it does with the same number of
+            workers, until one would have to wait for a late run.
         workers: Ray actors. None uses every core that this process may; 0 runs here, without Ray.
         vectorized: Whether the model takes and returns (n,) arrays.
         strategy: "paper" is the published algorithm.
         step: A fraction of each range.
         repeats: A fixed number of runs to average at each point.
         threshold: The activation that makes a region, in standard deviations.
-        timeout: Seconds for one evaluation.
+        timeout: Seconds for one evaluation. Without it, a run that holds the study up for ten times as long
+            as any other took is ended, and tried once more with three times that.
         stop_when_settled: Whether to end before the budget once the leading pairs are firm.
         readouts: More numbers to rank from traces: "integral", "max", "min", "peak_time", "spike_count",
             "isi_cv" or a function of a trace; "V.max" for the trace V alone; or a dict with settings, such as
@@ -87,7 +91,7 @@ def explore(
             Without one, a study that has cost over a minute is kept in the state folder: see `report.store`.
         progress: Whether to show a progress bar on standard error.
     """
-    path = None if store is None else _path(store)
+    path = None if store is None else store_path(store)
     parameters, backend = inputs.parameters_for(
         parameters, simulators.as_backend(model, vectorized, reference)
     )
@@ -107,7 +111,7 @@ def explore(
     return run(study, backend, workers, path, progress)[0]
 
 
-def _path(store: object) -> Path:
+def store_path(store: object) -> Path:
     if not isinstance(store, str | os.PathLike):
         raise SpecError(f"a store is the path of a file, not {store!r:.80}")
     return Path(store).expanduser().absolute()
@@ -133,6 +137,8 @@ def open_study(
         autosave: Whether a costly study without a store is given one.
     """
     Space.of(study)  # Before any worker or file is made for constraints that nothing satisfies.
+    if isinstance(backend, ToldBackend):
+        backend.build(list(study.parameters))  # It refuses, before any worker starts.
     with ExitStack() as stack:
         runner = stack.enter_context(
             closing(pool.runner(backend, study)) if pool else open_runner(backend, study, workers)
@@ -144,7 +150,7 @@ def open_study(
             )
         elif autosave:
             writer = stack.enter_context(closing(journal.Autosave(study, backend.fingerprint())))
-        yield Controller(study, runner, writer, planner)
+        yield Controller(study, runner, writer, planner, title(backend))
 
 
 def run(
@@ -157,12 +163,7 @@ def run(
         open_study(study, backend, workers, store, autosave=True) as controller,
     ):
         try:
-            with progress_bar(
-                study.budget,
-                lambda: controller.evaluations,
-                lambda: controller.report().document(),
-                shown=progress,
-            ) as tick:
+            with progress_bar(study.budget, controller, shown=progress) as tick:
                 finished = controller.run(tick=tick)
         except KeyboardInterrupt:
             controller.drain(_GRACE_SECONDS)
@@ -199,7 +200,7 @@ def load(
     """
     given = {"prior": prior, "threshold": threshold, "missing": missing}
     settings = {key: value for key, value in given.items() if value is not None}
-    store = _path(path)
+    store = store_path(path)
     with (
         journal.read(store) as (stored, records),
         functions_loaded(stored.changed(readouts=readouts, **settings)) as asked,
@@ -256,7 +257,7 @@ def explain(
     readouts: Readouts = ()
     if isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(".toml"):
         read = inputs.read_study(os.fspath(model))
-        model, readouts = read.backend, read.study.readouts
+        model, readouts = None if isinstance(read.backend, ToldBackend) else read.backend, read.study.readouts
         workers = read.workers if workers is None else workers
     report = study if isinstance(study, Report) else load(study, readouts=readouts)
     controller = None

@@ -11,11 +11,13 @@ _COMMANDS = {
     "init": "init:command",
     "check": "check:command",
     "run": "run:command",
+    "ask": "asking:ask",
+    "tell": "asking:tell",
     "report": "report:command",
     "explain": "explain:command",
     "serve": "serve:command",
 }
-_REMOTE = "attach detach submit status watch rank pause resume budget focus export delete link"
+_REMOTE = "attach detach submit status watch rank pause resume budget timeout focus export delete link"
 _COMMANDS |= {name: f"remote:{name}" for name in _REMOTE.split()}
 
 

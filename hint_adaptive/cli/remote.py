@@ -54,10 +54,13 @@ def _value(text: str) -> Any:
 
 
 def _line(status: "StudyStatus") -> str:
+    from hint_adaptive.study.runs import time_left
+
     parts = [
         f"{status.name}: {status.state}",
         f"{status.evaluations}/{status.budget or '∞'} evaluations",
         f"{status.failures} failed" if status.failures else "",
+        time_left(status.seconds_left),
         f"leading: {', '.join(map(' × '.join, status.leaders))}" if status.leaders else "",
         status.message,
     ]
@@ -188,8 +191,8 @@ def _watch(client: "Client", name: str, by: Order, output: str | None) -> None:
                         break
                     if console.is_terminal:
                         live.update(Group(Text(_line(status)), table), refresh=True)
-                    elif status.leaders != said:
-                        said = status.leaders
+                    elif (status.leaders, status.message) != said:
+                        said = status.leaders, status.message
                         click.echo(_line(status))
             except UnreachableError:
                 # The service may be restarting.
@@ -225,6 +228,16 @@ def resume(client: "Client", name: str) -> None:
 def budget(client: "Client", name: str, evaluations: str) -> None:
     """Change a study's budget; 'none' runs until paused."""
     click.echo(_line(client.set_budget(name, _budget(evaluations))))
+
+
+@click.command()
+@_study
+@click.argument("seconds", metavar="SECONDS|none")
+@connected
+def timeout(client: "Client", name: str, seconds: str) -> None:
+    """Change a study's time limit for one run, also for those under way."""
+    limit = None if seconds.lower() == "none" else click.FLOAT(seconds)
+    click.echo(_line(client.set_timeout(name, limit)))
 
 
 @click.command()

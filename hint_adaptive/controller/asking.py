@@ -17,27 +17,17 @@ from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
 from hint_adaptive.study.records import Asked, Ints, Record, Results
-from hint_adaptive.study.runs import Run
+from hint_adaptive.study.runs import MAX_ASKED, Run, Told
 from hint_adaptive.study.spec import MAX_OUTPUTS, Study, Value
 from hint_adaptive.workers.evaluator import MAX_MESSAGE, cause
 from hint_adaptive.workers.outputs import Fault, Outcome, gather
 from hint_adaptive.workers.returns import WrongReturnError, named
 
-MAX_ASKED = 100_000
-"""At once."""
 _SAME_RESULT = 1e-12
 """A spreadsheet keeps 15 digits."""
 _SAME_PARAMETER = 5e-4
 """A program may echo a parameter with only four."""
 _log = logging.getLogger(__name__)
-
-
-class Told(NamedTuple):
-    run: Any
-    outputs: Any
-    """Whatever a model may return, or the exception that it raised."""
-    parameters: Mapping[str, Value] | None = None
-    """Those that the teller says it ran, which must be the run's."""
 
 
 class Receipt(NamedTuple):

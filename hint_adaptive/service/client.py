@@ -17,6 +17,7 @@ from hint_adaptive.explanations.request import Request
 from hint_adaptive.service import folder
 from hint_adaptive.service.connection import Connection
 from hint_adaptive.service.documents import (
+    AskedRuns,
     ConflictError,
     FailuresDocument,
     MapDocument,
@@ -28,6 +29,7 @@ from hint_adaptive.service.documents import (
     StudyStatus,
 )
 from hint_adaptive.study.results import Order, PairMap, Rankings
+from hint_adaptive.study.runs import Run
 from hint_adaptive.study.spec import Focus, Value, checked
 from hint_adaptive.system import files
 
@@ -38,6 +40,14 @@ def _path(kind: str, name: str, tail: str = "") -> str:
     if not name or name.startswith(".") or "/" in name or not name.isprintable():
         raise SpecError(f"{name!r:.80} is not the name of a study or a simulator")
     return f"/v1/{kind}/{quote(name, safe='')}{tail}"
+
+
+def _plain(outputs: Any) -> Any:
+    """As JSON holds them, with null for a gap."""
+    if isinstance(outputs, Mapping):
+        return {name: _plain(value) for name, value in outputs.items()}
+    values = np.asarray(outputs)
+    return (np.ma.masked_invalid(values) if values.dtype.kind == "f" else values).tolist()
 
 
 class Client(Connection):
@@ -112,6 +122,24 @@ class Client(Connection):
 
     def set_budget(self, name: str, budget: int | None) -> StudyStatus:
         return self._status("PATCH", name, body={"budget": budget})
+
+    def set_timeout(self, name: str, timeout: float | None) -> StudyStatus:
+        """For the runs under way too. A longer one takes back the runs that timed out."""
+        return self._status("PATCH", name, body={"timeout": timeout})
+
+    def ask(self, name: str, count: int = 1) -> list[Run]:
+        """Runs of a study on an external simulator; none once its budget is handed out, or while it is paused."""
+        return AskedRuns.model_validate(self.request("POST", _path("studies", name, "/ask"), {"n": count})).runs
+
+    def pending(self, name: str) -> list[Run]:
+        return AskedRuns.model_validate(self._read(name, "/pending")).runs
+
+    def tell(self, name: str, run: int, outputs: Any) -> None:
+        """As `Campaign.tell`."""
+        from hint_adaptive.workers.evaluator import cause
+
+        told = {"failure": cause(outputs)} if isinstance(outputs, BaseException) else {"outputs": _plain(outputs)}
+        self.request("POST", _path("studies", name, "/tell"), {"id": _plain(run)} | told)
 
     def focus(
         self,

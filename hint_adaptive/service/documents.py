@@ -1,15 +1,16 @@
 """What the service and its client send each other, and the service's limits."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 from hint_adaptive.simulators.snapshot import Snapshot
 from hint_adaptive.study.results import FailureGroup, Region, Verdict
-from hint_adaptive.study.spec import MAX_EVALUATIONS, Frozen, Parameter, Study, Whole, is_unicode
+from hint_adaptive.study.runs import MAX_ASKED, LateRun, Run
+from hint_adaptive.study.spec import MAX_EVALUATIONS, Frozen, Number, Parameter, Study, Whole, is_unicode
 
 MAX_BODY_BYTES = 4_000_000
 MAX_NESTING = 32
@@ -95,7 +96,7 @@ class NewSimulator(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     name: Name
-    kind: str = Field(description="python, command, umbridge, sbml, fmu, or an installed package's kind.")
+    kind: str = Field(description="python, command, umbridge, sbml, fmu, external, or an installed package's kind.")
 
 
 class SimulatorInfo(Frozen):
@@ -114,8 +115,53 @@ class NewStudy(Study):
     """The files of its readout functions, from a client on another machine."""
 
 
-class NewBudget(Frozen):
-    budget: Whole | None = Field(ge=1, le=MAX_EVALUATIONS, description="Evaluations in all; null for no end.")
+class StudyChange(Frozen):
+    """A key that is left out stays as it is."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
+
+    budget: Whole | None = Field(None, ge=1, le=MAX_EVALUATIONS, description="Evaluations in all; null for no end.")
+    timeout: Number | None = Field(
+        None, gt=0, allow_inf_nan=False, description="Seconds for one run, those under way included."
+    )
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give a budget, a timeout or both")
+        return self
+
+
+class Ask(Frozen):
+    n: Whole = Field(default=1, ge=0, le=MAX_ASKED, description="How many runs.")
+
+
+class AskedRuns(Frozen):
+    runs: list[Run]
+    pending: int = Field(description="The runs that have been handed out and not told, these included.")
+    state: State
+
+
+class RunResult(Frozen):
+    id: Whole
+    outputs: Any = Field(default=None, description="A number, or names to numbers or lists; null if it failed.")
+    failure: str | None = Field(default=None, description="Why it failed, in place of outputs.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if "outputs" not in self.model_fields_set and not self.failure:
+            raise ValueError("give the run's outputs, or its failure")
+        return self
+
+
+class RunResults(Frozen):
+    results: list[RunResult]
+
+
+class TellReceipt(Frozen):
+    stored: int
+    repeated: int = Field(description="Those that had been told before, with the same result.")
+    pending: int
 
 
 class Headline(Frozen):
@@ -140,6 +186,12 @@ class StudyStatus(Headline):
     evaluations: int = 0
     failures: int = 0
     budget: int | None = None
+    seconds_left: float | None = Field(default=None, description="At the pace since it last started; null if unknown.")
+    late: list[LateRun] = Field(
+        default=[],
+        description="Up to ten runs, oldest first, that are taking unusually long; for an external simulator, "
+        "that have not been told.",
+    )
     focus: FocusRound | None = Field(
         default=None, description="The runs of the latest focus since the service started, once planned."
     )

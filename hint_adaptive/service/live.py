@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hint_adaptive import api
-from hint_adaptive.controller import Controller
+from hint_adaptive.controller import AskingController, BaseController
 from hint_adaptive.errors import HintError, OutageError, StoreError
 from hint_adaptive.report.report import Report
 from hint_adaptive.service import page_cache, stored, user_code
@@ -17,6 +17,9 @@ from hint_adaptive.service.documents import ConflictError, FocusRound, NotFoundE
 from hint_adaptive.service.isolation import ChildProcess
 from hint_adaptive.service.publishing import Publisher
 from hint_adaptive.service.stored import StudyRecord
+from hint_adaptive.simulators.told import ToldBackend
+from hint_adaptive.store.journal import Journal
+from hint_adaptive.study.runs import waiting_for
 from hint_adaptive.study.spec import Focus
 from hint_adaptive.workers import Pool
 
@@ -46,7 +49,7 @@ class LiveStudy:
         self._stopping = stopping
         self._counts = stored.count(self.store)
         self._shown: tuple[State, str | None] = (record.state, record.message)
-        self._controller: Controller | None = None
+        self._controller: BaseController | None = None
         self._child = ChildProcess(lambda: self._ending)
         """Runs the readout functions. Each controller gets a new one."""
         self._focused: tuple[range, FocusRound] | None = None
@@ -64,13 +67,16 @@ class LiveStudy:
     def status(self) -> StudyStatus:
         (state, message), controller, record = self._shown, self._controller, self.record
         evaluations, failures = (controller.evaluations, controller.failures) if controller else self._counts
+        late = controller.late if controller else []
         return StudyStatus.model_construct(
             name=self.name,
             state=state,
-            message=message,
+            message=message or (None if isinstance(controller, AskingController) else waiting_for(late) or None),
             evaluations=evaluations,
             failures=failures,
             budget=record.study.budget,
+            seconds_left=controller.seconds_left if controller and state == "running" else None,
+            late=late,
             focus=self._focus_round(controller),
             simulator=record.simulator,
             created=record.created,
@@ -125,19 +131,41 @@ class LiveStudy:
                 lambda: self._shown[0] != "running" or self.record.state == "running", _SHOWN_SECONDS
             )
 
-    def set_budget(self, budget: int | None) -> None:
-        """A finished study that is given more goes on."""
+    def change(self, **settings: Any) -> None:
+        """Its budget or its timeout. A finished study goes on if that leaves it something to do."""
         with self._changed:
-            study = self.record.study.changed(budget=budget).check_budget()
-            more = self.record.state == "finished" and study.limit > self.status().evaluations
+            before, status = self.record.study, self.status()
+            study = before.changed(**settings).check_budget()
+            again = study.timeout != before.timeout and status.failures > 0
+            more = self.record.state == "finished" and (study.limit > status.evaluations or again)
             if more:
                 self._open()
             self._save(study=study, state="running" if more else self.record.state)
             if self._controller:
-                self._controller.set_budget(budget)
+                self._controller.set_budget(study.budget)
+                self._controller.set_timeout(study.timeout)
             self._interrupt.set()
             if more:
                 self.resume()
+
+    @contextmanager
+    def exchange(self) -> Iterator[AskingController]:
+        """The controller of a study on an external simulator, for this thread alone."""
+        with self._changed:
+            if self.record.backend["kind"] != "external":
+                raise ConflictError(
+                    f"study {self.name!r} makes its own runs; only one on an external simulator is asked and told"
+                )
+            controller = self._open()
+            assert isinstance(controller, AskingController)
+            before = controller.evaluations
+            try:
+                yield controller
+            finally:
+                # A running study publishes by itself.
+                if not self._thread and controller.evaluations != before:
+                    self.publisher.publish(self._load)
+                self._close_if_idle()
 
     def focus(self, focus: Focus) -> None:
         """A paused study keeps it until it is resumed."""
@@ -155,7 +183,7 @@ class LiveStudy:
                 self._close_if_idle()
 
     @contextmanager
-    def borrow(self) -> Iterator[Controller]:
+    def borrow(self) -> Iterator[BaseController]:
         """The controller, for this thread alone. A running study waits meanwhile, and then goes on."""
         with self._changed:
             controller = self._open()
@@ -191,7 +219,7 @@ class LiveStudy:
     def _ending(self) -> bool:
         return self.deleted or self._stopping.is_set() or bool(self._pool.fault)
 
-    def _work(self, controller: Controller) -> None:
+    def _work(self, controller: BaseController) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: not self._borrowers or self._ending)
@@ -214,7 +242,7 @@ class LiveStudy:
                 self._changed.notify_all()
                 return
 
-    def _drive(self, controller: Controller, wanted: bool) -> tuple[State, str | None]:
+    def _drive(self, controller: BaseController, wanted: bool) -> tuple[State, str | None]:
         """Runs, or winds down, until that is done or interrupted. Returns the state that follows."""
         self._holds_unstored = False
         try:
@@ -233,7 +261,7 @@ class LiveStudy:
             _log.exception("study %r met an unexpected error", self.name)
             return "failed", f"{type(error).__name__}: {error}"
 
-    def _wind_down(self, controller: Controller) -> bool:
+    def _wind_down(self, controller: BaseController) -> bool:
         """Stores the runs under way. Returns False if something else is wanted first."""
         deadline = time.monotonic() + _GRACE_SECONDS
         while not self._interrupt.is_set():
@@ -290,7 +318,7 @@ class LiveStudy:
             self._refuse_if_deleted()
         return api.load(self.store)
 
-    def _open(self) -> Controller:
+    def _open(self) -> BaseController:
         self._refuse_if_deleted()
         if self._stopping.is_set():
             raise ConflictError("the service is stopping")
@@ -301,17 +329,21 @@ class LiveStudy:
             with ExitStack() as held:
                 self._child = held.enter_context(closing(ChildProcess(lambda: self._ending)))
                 study = user_code.functions_remote(self.record.study, self.record.sources, self._child)
-                self._controller = held.enter_context(
-                    api.open_study(study, backend, store=self.store, pool=self._pool)
-                )
+                if isinstance(backend, ToldBackend):
+                    writer = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
+                    self._controller = AskingController(study, writer)
+                else:
+                    self._controller = held.enter_context(
+                        api.open_study(study, backend, store=self.store, pool=self._pool)
+                    )
                 self._held = held.pop_all()
         return self._controller
 
-    def _focus_runs(self, controller: Controller) -> range | None:
+    def _focus_runs(self, controller: BaseController) -> range | None:
         runs, earlier = controller.focus_runs, self._focused
         return earlier[0] if runs is None and earlier else runs
 
-    def _focus_round(self, controller: Controller | None) -> FocusRound | None:
+    def _focus_round(self, controller: BaseController | None) -> FocusRound | None:
         if controller and (runs := self._focus_runs(controller)) is not None:
             return _progress(controller, runs)
         return earlier[1] if (earlier := self._focused) else None
@@ -331,5 +363,5 @@ def _is_full_disk(error: Exception) -> bool:
     return isinstance(error, StoreError) and any(cause in str(error.__cause__) for cause in causes)
 
 
-def _progress(controller: Controller, runs: range) -> FocusRound:
+def _progress(controller: BaseController, runs: range) -> FocusRound:
     return FocusRound(planned=len(runs), finished=controller.count_finished(runs))

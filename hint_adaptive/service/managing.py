@@ -8,11 +8,11 @@ from hint_adaptive.explanations.request import Request
 from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
 from hint_adaptive.service.documents import (
-    NewBudget,
     NewSimulator,
     NewStudy,
     ServiceInfo,
     SimulatorInfo,
+    StudyChange,
     StudyStatus,
 )
 from hint_adaptive.study.spec import Focus
@@ -86,9 +86,9 @@ def resume_study(study: TheStudy) -> StudyStatus:
 
 
 @router.patch("/studies/{name}")
-def change_budget(new: NewBudget, study: TheStudy) -> StudyStatus:
-    """A finished study that is given more goes on."""
-    study.set_budget(new.budget)
+def change_study(change: StudyChange, study: TheStudy) -> StudyStatus:
+    """A finished study goes on if it is given more budget, or more time for its runs that timed out."""
+    study.change(**change.model_dump(exclude_unset=True))
     return study.status()
 
 

@@ -4,7 +4,7 @@ import difflib
 import json
 import logging
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,6 +29,8 @@ from hint_adaptive.service.documents import (
 from hint_adaptive.service.folder import StateFolder, on_disk, write
 from hint_adaptive.service.live import LiveStudy
 from hint_adaptive.service.stored import STORE, StudyRecord
+from hint_adaptive.simulators import Backend
+from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store.journal import Journal
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.files import move
@@ -82,7 +84,7 @@ class Registry:
         with self._claim("simulator", new.name, MAX_SIMULATORS):
             given = new.model_dump(exclude={"name"})
             backend = user_code.parse_backend(given, Path.cwd(), self.stopping.is_set)
-            self.pool.probe(backend)
+            self._probe(backend)
             text = user_code.keys_of(backend)
             write(self.folder.simulators / f"{new.name}.json", text)
             self._simulators[new.name] = json.loads(text)
@@ -112,7 +114,7 @@ class Registry:
                 study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)
             )
             backend = user_code.parse_backend(keys, Path.cwd(), self.stopping.is_set)
-            self.pool.probe(backend, list(study.parameters))
+            self._probe(backend, list(study.parameters))
             path = self.folder.studies / new.name
             # The folder appears whole or not at all.
             with on_disk(path), self.folder.scratch() as scratch:
@@ -153,6 +155,10 @@ class Registry:
         found = [study.status() for study in list(self._studies.values())]
         found += [StudyStatus(name=n, state="failed", message=why) for n, why in self._damaged.copy().items()]
         return sorted(found, key=lambda status: status.name)
+
+    def _probe(self, backend: Backend, parameters: Sequence[str] = ()) -> None:
+        if not isinstance(backend, ToldBackend):
+            self.pool.probe(backend, parameters)
 
     def _adopt(self, path: Path) -> LiveStudy:
         study = self._studies[path.name] = LiveStudy(path, StudyRecord.read(path), self.pool, self.stopping)

@@ -28,7 +28,7 @@ _GROUP = "hint_adaptive.simulators"
 BUILT_IN = {
     kind: EntryPoint(kind, f"{_GROUP}.{kind}:{kind.capitalize()}Backend", _GROUP)
     for kind in ("python", "command", "umbridge", "sbml", "fmu")
-}
+} | {"external": EntryPoint("external", f"{_GROUP}.told:ToldBackend", _GROUP)}
 
 
 def see_new_packages() -> None:

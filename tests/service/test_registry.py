@@ -90,7 +90,7 @@ def test_a_long_outage_pauses_a_study_with_its_cause(tmp_path, monkeypatch):
         )
         live.join()
         licence.unlink()
-        live.set_budget(80)
+        live.change(budget=80)
         live.join()
         status = live.status()
         assert (status.state, status.evaluations) == ("paused", 40) and "licence" in status.message

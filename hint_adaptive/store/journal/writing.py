@@ -37,7 +37,6 @@ class Journal:
         """`patience` is the seconds to wait for another writer."""
         self.path = path.resolve()
         self._study, self._fingerprint = study, dict(fingerprint)
-        self._stored, self._stored_fingerprint = study, self._fingerprint
         with explained(self.path, writing=0), ExitStack() as held:
             if path.exists() and not path.is_file():
                 what = "a folder" if path.is_dir() else "not a plain file"
@@ -54,6 +53,7 @@ class Journal:
 
     def _open(self, logged: bool) -> None:
         db, resumed = self._db, False
+        self._stored, self._stored_fingerprint = self._study, self._fingerprint
         if db.execute("SELECT 1 FROM sqlite_master").fetchone():
             stored = tables.header(db, self.path)
             # Until a run has succeeded there is nothing to mix up, and the user is likely mending the model.
@@ -79,6 +79,7 @@ class Journal:
                     draft, self._stored, self._stored_fingerprint, tables.rows(db) if resumed else ()
                 )
                 draft.backup(db)
+        self._described = tables.header(db, self.path)
         # A commit then reaches the file all at once, and not page by page while it is being made.
         db.execute("PRAGMA cache_spill = OFF")
 
@@ -146,6 +147,15 @@ class Journal:
         finally:
             self._lock.release()
 
+    def refresh(self) -> Study:
+        """Takes on the budget and the timeout that other writers have left, and returns the study."""
+        with explained(self.path, writing=0):
+            stored = tables.header(self._db, self.path)[0]
+            self._study = self._study.changed(budget=stored.budget, timeout=stored.timeout)
+            self._open(logged=False)
+            self._seen = self._data_version()
+        return self._study
+
     def release(self) -> None:
         """Lets other writers take their turns."""
         self._lock.release()
@@ -160,9 +170,12 @@ class Journal:
             raise StoreError(f"the store {self.path} is in use by another running study") from None
 
     def _describe(self, study: Study, fingerprint: dict[str, str]) -> None:
+        # Writing the same again would make every other writer read the whole store anew.
+        if (study, fingerprint) == self._described:
+            return
         with explained(self.path, writing=0), self._db:
             tables.describe(self._db, study, fingerprint)
-        self._stored, self._stored_fingerprint = study, fingerprint
+        self._stored, self._stored_fingerprint = self._described = study, fingerprint
 
 
 def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
