@@ -15,6 +15,7 @@ from hint_adaptive.report.report import Report
 from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
 from hint_adaptive.study.runs import Run, Told
+from hint_adaptive.study.space import Space
 from hint_adaptive.study.spec import Study, checked
 
 _PATIENCE_SECONDS = 60.0
@@ -47,6 +48,7 @@ class Campaign:
         self._lock = threading.RLock()
         self._held = ExitStack()
         self._closed = False
+        self._controller: AskingController
         self._journal: journal.Journal | None = None
         with ExitStack() as functions:
             self._open(functions.enter_context(functions_loaded(_study(self._path, settings))))
@@ -74,8 +76,8 @@ class Campaign:
 
     def report(self) -> Report:
         """Of all that has been told. It can still be had once the campaign is closed."""
-        with self._lock, nullcontext(self._controller) if self._closed else self.turn() as controller:
-            return controller.report()
+        with self._lock, nullcontext() if self._closed else self.turn():
+            return self._controller.report()
 
     @contextmanager
     def turn(self) -> Iterator[AskingController]:
@@ -125,6 +127,10 @@ def _study(store: Path | None, settings: dict[str, Any]) -> Study:
             kept = {}
         settings = kept | settings
     elif "parameters" not in settings:
-        raise SpecError(f"there is no store at {store}; give the parameters" if store else "give the parameters")
+        raise SpecError(
+            f"there is no store at {store}; give the parameters" if store else "give the parameters"
+        )
     with checked():
-        return Study(**settings).check_budget()
+        study = Study(**settings).check_budget()
+    Space.of(study)  # Before a store is made for constraints that nothing satisfies.
+    return study

@@ -22,7 +22,9 @@ _store = click.option(
 @click.command()
 @_study_file
 @click.option("-n", "count", type=click.IntRange(min=1), default=1, show_default=True, help="How many runs.")
-@click.option("-o", "--out", type=click.Path(path_type=Path, dir_okay=False), help="Default: standard output.")
+@click.option(
+    "-o", "--out", type=click.Path(path_type=Path, dir_okay=False), help="Default: standard output."
+)
 @click.option("--pending", is_flag=True, help="Write the runs that have not been told, and no new ones.")
 @click.option("--budget", type=int, help="Evaluations in all, instead of the file's.")
 @_store
@@ -91,7 +93,9 @@ def tell(study_file: Path, files: tuple[Path, ...], store: Path | None) -> None:
 
 def _settings(read: "StudyFile") -> dict[str, Any]:
     if read.backend.reference is not None:
-        raise SpecError("a study with a reference model cannot be asked and told; tell the departures instead")
+        raise SpecError(
+            "a study with a reference model cannot be asked and told; tell the departures instead"
+        )
     return dict(read.study)
 
 
@@ -113,7 +117,9 @@ def _write(runs: "list[Run]", study: "Study", out: Path | None) -> None:
     columns |= {name: [run.parameters[name] for run in runs] for name in study.parameters}
     columns["seed"] = [run.seed for run in runs]
     # Shell tools would take a carriage return for part of the last cell.
-    pieces = (text.replace("\r\n", "\n") for text in as_csv([{k: np.array(x, object) for k, x in columns.items()}]))
+    pieces = (
+        text.replace("\r\n", "\n") for text in as_csv([{k: np.array(x, object) for k, x in columns.items()}])
+    )
     if out:
         write_text(out, pieces)
     else:

@@ -205,7 +205,8 @@ class Controller(BaseController):
             shortfall = self._lookahead.shortfall(self._runner.load(), width) - len(self._waiting)
             return shortfall > 0 and self._plan_from(ends[-1], room, max(width, shortfall))
         # Workers stay busy with the latest runs while the next round is planned from all before them.
-        tail = min(max(2 * width, (ends[-1] - ends[-2:][0]) // 4), ends[-1]) if width else 0
+        latest = ends[-1] - ends[-2:][0]
+        tail = min(max(2 * width, latest // 4), latest) if width else 0
         for horizon in (ends[-1] - tail, ends[-1]):
             if not self._builder.finished[:horizon].all():
                 if width:
@@ -297,7 +298,9 @@ class Controller(BaseController):
     def _watch(self) -> None:
         """Names the late runs, and ends those that have hung."""
         load, now = self._runner.load(), time.time()
-        self._name_late({run: now - seconds for run, seconds in load.slow.items() if self._hangs.is_late(seconds)})
+        self._name_late(
+            {run: now - seconds for run, seconds in load.slow.items() if self._hangs.is_late(seconds)}
+        )
         if load.slow and self.study.timeout is None:
             self._runner.end(self._hangs.hung(load.slow, load.busy, load.withheld))
 

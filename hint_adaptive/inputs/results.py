@@ -40,7 +40,9 @@ def read_results(path: Path, parameters: Mapping[str, Parameter]) -> ResultTable
     ids = next(filter(None, (sheet.find(name, parameters) for name in headings)), None)
     if not ids:
         raise SpecError(f"{sheet.name} has no column {headings[0]!r}; keep it from the file that `ask` wrote")
-    given = {name: column for name in parameters if (column := sheet.find(name, parameters)) and column is not ids}
+    given = {
+        name: column for name in parameters if (column := sheet.find(name, parameters)) and column is not ids
+    }
     failure = None if "failure" in parameters else sheet.find("failure", parameters)
     failure = failure if failure and np.isnan(failure.numbers).all() else None
     known = {id(column) for column in (ids, failure, sheet.find("seed", parameters), *given.values())}
@@ -51,7 +53,9 @@ def read_results(path: Path, parameters: Mapping[str, Parameter]) -> ResultTable
     table = ResultTable(unread=[column.heading for column in others if not column.is_numeric])
     if table.unread and not outputs and not failure:
         word = next(iter(others[0].strays.values()))
-        raise SpecError(f"{sheet.name} has no column of numbers to tell; {others[0].heading!r} holds {word!r:.80}")
+        raise SpecError(
+            f"{sheet.name} has no column of numbers to tell; {others[0].heading!r} holds {word!r:.80}"
+        )
     _read_rows(table, sheet, ids, outputs, failure, _values(given, parameters))
     return table
 
@@ -84,7 +88,9 @@ def _read_rows(
     empty = np.all([np.ones(len(sheet), bool), *(column.blank for column in outputs.values())], axis=0)
     for row in range(len(sheet)):
         cause = failure.strays.get(row) if failure else None
-        numbers = {name: x for name, column in outputs.items() if np.isfinite(x := float(column.numbers[row]))}
+        numbers = {
+            name: x for name, column in outputs.items() if np.isfinite(x := float(column.numbers[row]))
+        }
         where = f"{sheet.name}, {sheet.rows_named([row])}"
         if empty[row] and not (failure and row in failure.words):
             table.blank += 1
@@ -95,4 +101,6 @@ def _read_rows(
         else:
             run = float(ids.numbers[row])
             result: Any = SimulatorError(cause) if cause else numbers
-            table.told.append(Told(int(run) if run.is_integer() else run, result, values[row] if values else None))
+            table.told.append(
+                Told(int(run) if run.is_integer() else run, result, values[row] if values else None)
+            )

@@ -53,7 +53,7 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return len(self.strays) <= np.isfinite(self.numbers).sum()
+        return len(self.strays) <= int(np.isfinite(self.numbers).sum())
 
     def positions(self, choices: Sequence[Any]) -> Floats:
         """Of each cell among the choices; NaN if it is none of them."""
@@ -89,7 +89,9 @@ class Sheet:
     def find(self, name: str, taken: Collection[str] = ()) -> Column | None:
         """The column headed `name`, or else so in another case or with a unit, unless that is in `taken`."""
         found = [column for column in self.columns if column.heading == name] or [
-            column for column in self.columns if _key(column.heading) == _key(name) and column.heading not in taken
+            column
+            for column in self.columns
+            if _key(column.heading) == _key(name) and column.heading not in taken
         ]
         if len(found) > 1:
             rivals = " and ".join(repr(column.heading) for column in found[:3])
@@ -114,9 +116,14 @@ def read_sheet(source: Any, expected: Collection[str] = ()) -> Sheet:
     if not is_workbook(path):
         return _from_text(path.name, _lines(path), expected)
     texts = read_sheets(path, MAX_ROWS + _OPENING_LINES)
-    fits = {title: _fit(_cells(itertools.islice(io.StringIO(text), _OPENING_LINES), ","), expected) for title, text in texts.items()}
+    fits = {
+        title: _fit(_cells(itertools.islice(io.StringIO(text), _OPENING_LINES), ","), expected)
+        for title, text in texts.items()
+    }
     best = max((headings for headings, _ in fits.values()), default=0)
-    titles = [title for title, (headings, numbers) in fits.items() if headings == best and (best or numbers > 1)]
+    titles = [
+        title for title, (headings, numbers) in fits.items() if headings == best and (best or numbers > 1)
+    ]
     if len(titles) != 1:
         raise SpecError(
             f"{path.name} has runs on the sheets {', '.join(titles)}; hide all but one"
@@ -276,7 +283,11 @@ def _columns(name: str, headings: list[str], lines: Iterator[_Line], reader: Cal
             words[k] |= found
         places += [line for line, _ in chunk]
         _check_size(name, len(places), width)
-    return Sheet(name, [Column(*each) for each in zip(headings, map(np.concatenate, parts), words, strict=True)], places)
+    return Sheet(
+        name,
+        [Column(*each) for each in zip(headings, map(np.concatenate, parts), words, strict=True)],
+        places,
+    )
 
 
 def summary_rows(sheet: Sheet) -> list[int]:

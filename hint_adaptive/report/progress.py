@@ -45,7 +45,9 @@ def progress_bar(budget: int | None, study: Running, *, shown: bool) -> Iterator
             text = "; ".join(filter(None, (time_left(study.seconds_left), waiting_for(study.late), found)))
             bar.update(task, completed=study.evaluations, description=text)
             if line and not live:
-                console.print(Text(f"{study.evaluations}/{budget or '∞'} evaluations; {text}"), soft_wrap=True)
+                console.print(
+                    Text(f"{study.evaluations}/{budget or '∞'} evaluations; {text}"), soft_wrap=True
+                )
 
         def tick() -> None:
             nonlocal due, found, named

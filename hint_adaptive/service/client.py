@@ -129,7 +129,9 @@ class Client(Connection):
 
     def ask(self, name: str, count: int = 1) -> list[Run]:
         """Runs of a study on an external simulator; none once its budget is handed out, or while it is paused."""
-        return AskedRuns.model_validate(self.request("POST", _path("studies", name, "/ask"), {"n": count})).runs
+        return AskedRuns.model_validate(
+            self.request("POST", _path("studies", name, "/ask"), {"n": count})
+        ).runs
 
     def pending(self, name: str) -> list[Run]:
         return AskedRuns.model_validate(self._read(name, "/pending")).runs
@@ -138,7 +140,11 @@ class Client(Connection):
         """As `Campaign.tell`."""
         from hint_adaptive.workers.evaluator import cause
 
-        told = {"failure": cause(outputs)} if isinstance(outputs, BaseException) else {"outputs": _plain(outputs)}
+        told = (
+            {"failure": cause(outputs)}
+            if isinstance(outputs, BaseException)
+            else {"outputs": _plain(outputs)}
+        )
         self.request("POST", _path("studies", name, "/tell"), {"id": _plain(run)} | told)
 
     def focus(

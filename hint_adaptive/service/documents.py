@@ -96,7 +96,9 @@ class NewSimulator(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     name: Name
-    kind: str = Field(description="python, command, umbridge, sbml, fmu, external, or an installed package's kind.")
+    kind: str = Field(
+        description="python, command, umbridge, sbml, fmu, external, or an installed package's kind."
+    )
 
 
 class SimulatorInfo(Frozen):
@@ -120,7 +122,9 @@ class StudyChange(Frozen):
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1})
 
-    budget: Whole | None = Field(None, ge=1, le=MAX_EVALUATIONS, description="Evaluations in all; null for no end.")
+    budget: Whole | None = Field(
+        None, ge=1, le=MAX_EVALUATIONS, description="Evaluations in all; null for no end."
+    )
     timeout: Number | None = Field(
         None, gt=0, allow_inf_nan=False, description="Seconds for one run, those under way included."
     )
@@ -144,7 +148,9 @@ class AskedRuns(Frozen):
 
 class RunResult(Frozen):
     id: Whole
-    outputs: Any = Field(default=None, description="A number, or names to numbers or lists; null if it failed.")
+    outputs: Any = Field(
+        default=None, description="A number, or names to numbers or lists; null if it failed."
+    )
     failure: str | None = Field(default=None, description="Why it failed, in place of outputs.")
 
     @model_validator(mode="after")
@@ -186,7 +192,9 @@ class StudyStatus(Headline):
     evaluations: int = 0
     failures: int = 0
     budget: int | None = None
-    seconds_left: float | None = Field(default=None, description="At the pace since it last started; null if unknown.")
+    seconds_left: float | None = Field(
+        default=None, description="At the pace since it last started; null if unknown."
+    )
     late: list[LateRun] = Field(
         default=[],
         description="Up to ten runs, oldest first, that are taking unusually long; for an external simulator, "

@@ -71,7 +71,8 @@ class LiveStudy:
         return StudyStatus.model_construct(
             name=self.name,
             state=state,
-            message=message or (None if isinstance(controller, AskingController) else waiting_for(late) or None),
+            message=message
+            or (None if isinstance(controller, AskingController) else waiting_for(late) or None),
             evaluations=evaluations,
             failures=failures,
             budget=record.study.budget,

@@ -32,6 +32,7 @@ from hint_adaptive.service.stored import STORE, StudyRecord
 from hint_adaptive.simulators import Backend
 from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store.journal import Journal
+from hint_adaptive.study.space import Space
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.files import move
 from hint_adaptive.workers import Pool
@@ -109,6 +110,7 @@ class Registry:
             keys = self._keys(new.simulator)
             settings = {key: getattr(new, key) for key in Study.model_fields}
             study, sources = functions_pinned(Study(**settings).check_budget(), new.sources)
+            Space.of(study)  # It refuses constraints that nothing satisfies.
             user_code.check_functions(study, sources, self.stopping.is_set)
             record = StudyRecord(
                 study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)

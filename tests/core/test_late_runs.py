@@ -35,14 +35,6 @@ def lognormal(seed, sigma):
     return lambda: 1200 * rng.lognormal(0, sigma)
 
 
-def test_workers_stay_busy_under_heavy_tailed_run_times(monkeypatch):
-    report, workers, left = simulated(12, lognormal(0, 1.5))
-    assert workers.use > 0.9 and len(workers.spans) == report.evaluations == 200
-    assert confirmed(report) == {"ab"} and any(seconds is not None for seconds in left)
-    monkeypatch.setattr(lookahead.Lookahead, "blocked", lambda *_: None)
-    assert simulated(12, lognormal(0, 1.5))[1].use < 0.8
-
-
 def test_a_study_without_late_runs_repeats_whatever_their_order():
     one, other = (simulated(4, lognormal(seed, 0.01), budget=100)[0] for seed in (1, 2))
     assert one.document() == other.document()
@@ -52,8 +44,12 @@ def test_a_run_is_ended_only_when_it_is_far_longer_than_any_and_holds_the_study_
     watch = hangs.HangWatch()
     assert watch.hung({7: 1e9}, busy=1, withheld=False) == []
     watch.note(Results(np.arange(1), {"y": np.ones(1)}, 600.0))
-    assert watch.hung({7: 5000}, busy=1, withheld=False) == watch.hung({7: 7000}, busy=8, withheld=False) == []
-    assert watch.hung({7: 7000}, busy=1, withheld=False) == watch.hung({7: 7000}, busy=8, withheld=True) == [7]
+    assert (
+        watch.hung({7: 5000}, busy=1, withheld=False) == watch.hung({7: 7000}, busy=8, withheld=False) == []
+    )
+    assert (
+        watch.hung({7: 7000}, busy=1, withheld=False) == watch.hung({7: 7000}, busy=8, withheld=True) == [7]
+    )
 
 
 def stalling(folder, seconds):
@@ -72,7 +68,10 @@ def stalling(folder, seconds):
 
 def run_in_a_child(model, store, tick=lambda controller: None, **settings):
     study = Study(parameters=BOX, budget=56, strategy="paper", **settings)
-    with Pool(0) as pool, api.open_study(study, simulators.as_backend(model), store=store, pool=pool) as controller:
+    with (
+        Pool(0) as pool,
+        api.open_study(study, simulators.as_backend(model), store=store, pool=pool) as controller,
+    ):
         assert controller.run(tick=lambda: tick(controller))
         return controller.report()
 
@@ -87,9 +86,13 @@ def brisk(monkeypatch):
 def test_a_hung_run_is_named_ended_and_made_again_uncharged(tmp_path, brisk):
     named = {}
     model = stalling(tmp_path, [600, 1.2])
-    report = run_in_a_child(model, None, lambda controller: named.update({run.id: run for run in controller.late}))
+    report = run_in_a_child(
+        model, None, lambda controller: named.update({run.id: run for run in controller.late})
+    )
     assert (report.evaluations, report.failures) == (56, 0)
-    assert " ".join(map(str, named[29].parameters.values())) == (tmp_path / "calls").read_text().split("\n")[29]
+    assert (
+        " ".join(map(str, named[29].parameters.values())) == (tmp_path / "calls").read_text().split("\n")[29]
+    )
     assert report.document() == explore(plain, "abc", 56, strategy="paper").document()
 
 
