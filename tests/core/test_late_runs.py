@@ -7,7 +7,7 @@ import pytest
 import hint_adaptive as ha
 from hint_adaptive import api, simulators
 from hint_adaptive.checks import hangs
-from hint_adaptive.controller import Controller, lookahead
+from hint_adaptive.controller import Controller
 from hint_adaptive.study.records import Results
 from hint_adaptive.study.spec import Study
 from hint_adaptive.workers import Pool, sandbox
