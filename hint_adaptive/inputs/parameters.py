@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.inputs import conventions
 from hint_adaptive.inputs.tables import Table, is_logarithmic, read_table
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.external import ExternalBackend
@@ -19,11 +20,16 @@ _PARAMETERS = TypeAdapter(dict[str, Parameter])
 
 
 def as_parameters(raw: Any) -> dict[str, Parameter]:
-    """From a mapping, a SALib problem, scikit-optimize dimensions or the path of a parameter table."""
+    """From a mapping, a SALib problem, uqtestfuns' input, scikit-optimize dimensions or a table's path."""
     if isinstance(raw, str | os.PathLike):
         return read_table(Path(raw).expanduser()).parameters
     if isinstance(raw, Mapping):
         raw = _from_salib(raw) if _is_salib(raw) else dict(raw)
+    elif hasattr(raw, "marginals"):
+        if raw.copulas is not None:
+            raise SpecError("inputs joined by a copula cannot be explored; give their marginals alone")
+        named = ((each.name or f"x{i}", each) for i, each in enumerate(raw.marginals))
+        raw = _by_name((name, conventions.from_uqtestfuns(each)) for name, each in named)
     elif isinstance(dimensions := getattr(raw, "dimensions", raw), list | tuple):
         raw = _by_name(_from_dimension(i, dimension) for i, dimension in enumerate(dimensions))
     else:
@@ -37,6 +43,9 @@ def as_parameters(raw: Any) -> dict[str, Parameter]:
 
 def parameters_for(raw: Any, backend: Backend) -> tuple[dict[str, Parameter], Backend]:
     """As `as_parameters`, with the backend that holds a table's fixed rows at their nominal values."""
+    if isinstance(backend, PythonBackend) and hasattr(backend.target, "prob_input"):
+        # A function of uqtestfuns takes an (n, parameters) array.
+        backend = backend.model_copy(update={"array": True, "vectorized": True})
     if not isinstance(raw, str | os.PathLike):
         return as_parameters(raw), backend
     path = Path(raw).expanduser()
@@ -66,23 +75,27 @@ def _from_salib(problem: Mapping[str, Any]) -> dict[str, Any]:
     try:
         names, bounds = list(problem["names"]), [tuple(pair) for pair in problem["bounds"]]
         scales = ["unif"] * len(names) if problem.get("dists") is None else list(problem["dists"])
+        groups = names if problem.get("groups") is None else list(problem["groups"])
     except TypeError:
         raise SpecError(
-            "a SALib problem's bounds must be a list of [low, high], and its dists a list"
+            "a SALib problem's bounds must be a list of [low, high], and its dists and groups lists"
         ) from None
-    counts = {"bounds": len(bounds), "dists": len(scales), "num_vars": problem.get("num_vars", len(names))}
-    for key, count in counts.items():
+    counts = {"bounds": len(bounds), "dists": len(scales), "groups": len(groups)}
+    for key, count in (counts | {"num_vars": problem.get("num_vars", len(names))}).items():
         if count != len(names):
             raise SpecError(f"the SALib problem has {len(names)} names, but its {key} count {count}")
     entries = []
-    for name, pair, scale in zip(names, bounds, scales, strict=True):
+    for name, numbers, scale, group in zip(names, bounds, map(str, scales), groups, strict=True):
         try:
-            log = is_logarithmic(str(scale))
-            if len(pair) != 2:
-                raise ValueError(f"give [low, high], not {len(pair)} numbers")
-        except ValueError as error:
+            if conventions.salib_name(scale):
+                fields = conventions.from_salib(scale, numbers)
+            elif len(numbers) == 2:
+                fields = {"low": numbers[0], "high": numbers[1], "log": is_logarithmic(scale)}
+            else:
+                raise ValueError(f"give [low, high], not {len(numbers)} numbers")
+        except (TypeError, ValueError) as error:
             raise SpecError(f"{str(name)!r}: {error}") from None
-        entries.append((str(name), {"low": pair[0], "high": pair[1], "log": log}))
+        entries.append((str(name), fields | {"group": None if groups == names else str(group)}))
     return _by_name(entries)
 
 

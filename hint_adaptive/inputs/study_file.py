@@ -17,10 +17,11 @@ from hint_adaptive.simulators.external import unknown
 from hint_adaptive.study.spec import Frozen, Parameter, Study, Whole, checked
 
 STORE_SUFFIX = ".hint"
-_RUN_SETTINGS = ("workers", "store", "progress")
+_RUN_SETTINGS = ("workers", "store", "runs", "progress")
 _WORDS = (*simulators.BUILT_IN, *get_args(Format))
 """Values that are read in any letter case."""
 _TOP_LEVEL = (*Study.model_fields, *_RUN_SETTINGS, "simulator", "vectorized")
+_PARAMETER_KEYS = (*Parameter.model_fields, "loc", "scale")
 
 
 class StudyFile(Frozen):
@@ -28,6 +29,8 @@ class StudyFile(Frozen):
     backend: Backend
     workers: Whole | None = Field(None, ge=0)
     store: Path | None = None
+    runs: Path | None = None
+    """A table of runs that were made elsewhere."""
     progress: bool = True
 
 
@@ -89,7 +92,9 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
     for key in ("kind", "format"):
         if isinstance(simulator.get(key), str) and simulator[key].lower() in _WORDS:
             simulator[key] = simulator[key].lower()
-    if misplaced := [key for key in ("parameters", "budget", "seed", "workers") if key in simulator]:
+    if misplaced := [
+        key for key in ("parameters", "constraints", "budget", "seed", "workers") if key in simulator
+    ]:
         raise SpecError(f"{misplaced[0]} belongs at the top of the file, above [simulator]")
     if "vectorized" in keys:
         vectorized = keys.pop("vectorized")
@@ -110,8 +115,9 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
         raise SpecError('give a [parameters] table, or the path of one as parameters = "params.csv"')
 
     settings = {key: keys.pop(key) for key in _RUN_SETTINGS if key in keys}
-    if isinstance(settings.get("store"), str):
-        settings["store"] = path.parent / Path(settings["store"]).expanduser()
+    for key in ("store", "runs"):
+        if isinstance(settings.get(key), str):
+            settings[key] = path.parent / Path(settings[key]).expanduser()
     with checked():
         return StudyFile(
             study=Study.model_validate({"name": path.stem} | keys, context={"folder": path.parent}),
@@ -121,23 +127,38 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
 
 
 def _parameter(name: str, entry: Any) -> Any:
+    where, alone = f"parameter {name!r}", isinstance(entry, int | float)
+    if name.lower() in _TOP_LEVEL and (alone or _is_text(entry)):
+        raise SpecError(
+            f"{where} needs [low, high], not {entry!r:.80}; a setting belongs at the top of the file, "
+            "and a parameter of this name is held by { value = ... }"
+        )
     if isinstance(entry, dict):
-        if any(isinstance(inner, dict) or (isinstance(inner, list) and key.lower() != "choices")
+        if "distribution" in map(str.lower, entry):
+            # Some of SciPy's arguments differ only in their case.
+            arguments = {key: entry.pop(key) for key in list(entry) if key.lower() not in _PARAMETER_KEYS}
+            return _spelt(entry, where, _PARAMETER_KEYS) | arguments
+        if any(isinstance(inner, dict) or (isinstance(inner, list) and key.lower() not in ("choices", "weights"))
                for key, inner in entry.items()):  # fmt: skip
             raise SpecError(
-                f"parameter {name!r} takes low, high, log, integer or choices, not {', '.join(entry):.80}; "
-                "a name with a dot in it needs quotation marks"
+                f"{where} takes low, high, log, integer, choices, distribution or value, "
+                f"not {', '.join(entry):.80}; a name with a dot in it needs quotation marks"
             )
-        return _spelt(entry, f"parameter {name!r}", Parameter.model_fields)
+        return _spelt(entry, where, Parameter.model_fields)
+    if alone:
+        return entry
     if not isinstance(entry, list):
-        hint = "; a setting belongs at the top of the file" if name in _TOP_LEVEL else ""
-        raise SpecError(f"parameter {name!r} needs [low, high], not {entry!r:.80}{hint}")
+        raise SpecError(f"{where} needs [low, high], not {entry!r:.80}; text is held by {{ value = ... }}")
     if len(entry) != 2:
         raise SpecError(
             f"parameter {name!r} needs [low, high], not {entry!r:.80}; "
             "decimals take a point, and a list of values is written { choices = [...] }"
         )
     return entry
+
+
+def _is_text(entry: Any) -> bool:
+    return isinstance(entry, str) or (isinstance(entry, list) and any(isinstance(x, str) for x in entry))
 
 
 def _spelt(table: dict[str, Any], where: str, known: Collection[str] | None = None) -> dict[str, Any]:

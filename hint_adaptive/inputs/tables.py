@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.inputs import conventions
 from hint_adaptive.inputs.numerals import Numerals, readings
 from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
 from hint_adaptive.inputs.workbook import is_workbook, read_sheets
-from hint_adaptive.study.spec import Parameter
+from hint_adaptive.study.spec import MAX_NAME_LENGTH, Parameter, checked
 
 _log = logging.getLogger(__name__)
 MAX_LINES = 20_000
@@ -28,13 +29,14 @@ _HEADINGS = {
     "scale": "(parameter)?scale|scaling|transform(ation)?",
     "partrans": "partrans",
     "offset": "offset",
-    "prior": "priordistribution",
-    "prior's numbers": "priorparameters",
+    "prior": "priordistribution|objectivepriortype",
+    "prior's numbers": "(objective)?priorparameters",
     "distribution": "dist(s|ribution)?|prior",
     "log": "(is)?log(10|scale|arithmic)?",
     "integer": "(is)?int(eger)?",
     "type": "(d|data|parameter)?type|kind",
     "group": "groups?",
+    "unit": "units?",
     "nominal": "nominal(value)?|default(value)?|value|parval1",
     "estimate": "estimate",
 }
@@ -43,10 +45,8 @@ _REMARKS = "|units?|notes?|comments?|remarks?|desc(ription)?|label|source|ref(er
 _WIDE = 1e4
 """On a linear scale, a range whose ends are this many times apart is explored only in its top decades."""
 _SALIB_COLUMNS = {"name": 0, "low": 1, "high": 2, "group": 3, "distribution": 4}
-_NOT_BOXES = "(log|trunc)?norm(al)?|gauss(ian)?|triang(ular)?|weibull"
 _LINEAR = "|lin(ear)?|unif(orm)?|none|identity|na"
 _LOGARITHMIC = "log(2|10|arithmic|unif|uniform)?|ln"
-_FLAT = "(log)?uniform"
 _COMMENT = r"#(?!N/A\b|[A-Z/0]+[!?])"
 """Not a spreadsheet's error, such as #REF!."""
 _YES, _NO = "1|true|yes|y|x", "|0|false|no|n"
@@ -68,10 +68,10 @@ class _Row(NamedTuple):
 
 def is_logarithmic(scale: str) -> bool:
     """Reads the name of a scale or a distribution. Raises `ValueError` for one that is not a box."""
-    if _says(_NOT_BOXES, scale):
+    if conventions.salib_name(scale):
         raise ValueError(
-            f"the numbers of a {scale} distribution are not bounds; "
-            "give the range to explore, as unif or logunif"
+            f"the numbers of a {scale} distribution are not bounds, as the header calls them; drop the header "
+            "to have them read as SALib does, or give the distribution in a study file's [parameters]"
         )
     return _either(scale, _LOGARITHMIC, _LINEAR, "a scale or distribution: lin, log, log10, unif or logunif")
 
@@ -110,7 +110,7 @@ def read_table(path: Path) -> Table:
             if not _is_varied(name, cells):
                 fixed[name] = _model_value("nominal", cells, numerals)
                 continue
-            parameters[name], note = _parameter(name, cells, numerals, petab)
+            parameters[name], note = _parameter(name, cells, numerals, petab, salib=not header)
             if note:
                 notes.setdefault(note, []).append(name)
     except ValueError as error:
@@ -211,6 +211,7 @@ def _columns(header: _Row) -> dict[str, int]:
         if min(map(min, roles.values())) != 1:
             raise ValueError("no column is headed name or parameter")
         roles["name"] = [0]
+    del roles.get("unit", [])[1:]
     if "partrans" not in roles:
         roles.pop("offset", None)
         if "estimate" not in roles:
@@ -260,7 +261,7 @@ def _is_total(name: str, cells: dict[str, str], numerals: Numerals, above: dict[
     """Whether this row holds a spreadsheet's column sums."""
     if len(above) < 2 or not _says("(grand)?totals?|sum", name):
         return False
-    sums = {end: sum(getattr(parameter, end) for parameter in above.values()) for end in ("low", "high")}
+    sums = {end: sum(getattr(parameter, end) or 0 for parameter in above.values()) for end in ("low", "high")}
     return all(math.isclose(numerals.read(cells[end]), total, rel_tol=1e-3) for end, total in sums.items())
 
 
@@ -313,44 +314,62 @@ def _bounds(cells: dict[str, str], numerals: Numerals) -> tuple[float, float]:
     low, high = _model_value("low", cells, numerals), _model_value("high", cells, numerals)
     if numerals.read(cells.get("factor") or "1") < 0:
         low, high = high, low
-    if _says(_FLAT, cells.get("prior", "")) and (support := cells.get("prior's numbers")):
-        least, _, most = support.partition(";")
-        low, high = max(low, float(least)), min(high, float(most))
     return low, high
 
 
-def _parameter(name: str, cells: dict[str, str], numerals: Numerals, petab: bool) -> tuple[Parameter, str]:
+def _label(cell: str) -> str | None:
+    text = " ".join(cell.split())
+    return text if text.isprintable() and text not in ("", "-", "NA", "N/A") else None
+
+
+def _parameter(
+    name: str, cells: dict[str, str], numerals: Numerals, petab: bool, *, salib: bool
+) -> tuple[Parameter, str]:
     """With a note, if the row says something that the parameter does not, or leaves its scale in doubt."""
-    kind, prior, note = cells.get("type", ""), cells.get("prior", ""), ""
+    group, unit = cells.get("group", ""), cells.get("unit", "")
+    scales = [cells.get(role, "") for role in ("scale", "distribution", "partrans")]
+    # SALib's own reader takes `k,1,100,logunif` for a uniform parameter in the group "logunif".
+    if not any(scales) and (conventions.salib_name(group) or _says("(log)?unif(orm)?|log(10)?", group)):
+        scales[1], group = group, ""
     try:
-        low, high = _bounds(cells, numerals)
-        scales = [cells.get(role, "") for role in ("scale", "distribution", "partrans")]
-        # SALib's own reader takes `k,1,100,logunif` for a uniform parameter in the group "logunif".
-        if not any(scales) and _says(f"{_NOT_BOXES}|logunif(orm)?|log(10)?", cells.get("group", "")):
-            scales.append(cells["group"])
-        integer = _says(r"int(eger|\d+)?|discrete", kind)
-        if _says(f"{_NOT_BOXES}|{_LOGARITHMIC}", kind):
-            scales.append(kind)
-        elif not integer and not _says(rf"{_LINEAR}|real|float\d*|double|continuous|numeric|number", kind):
-            note = "varied as real numbers, since their type is not known"
-        logs = [is_logarithmic(scale) for scale in scales]
-        log = (
-            _either(cells.get("log", ""), _YES, _NO, "yes or no")
-            or any(logs)
-            or _says("log(?!istic).*", prior)
-        )
-        if log and numerals.read(cells.get("offset") or "0"):
-            raise ValueError("a log scale cannot have an offset; give the model's own bounds")
-        integer = _either(cells.get("integer", ""), _YES, _NO, "yes or no") or integer
-    except ValueError as error:
+        if salib and conventions.salib_name(scales[1]):
+            fields, note = conventions.from_salib(scales[1], _bounds(cells, numerals)), ""
+        else:
+            fields, note = _range(cells, numerals, scales, petab)
+        with checked():
+            parameter = Parameter(
+                **fields,
+                unit=_label(unit) if UNDECODED not in unit and len(unit) <= MAX_NAME_LENGTH else None,
+                group=_label(group and _name(group)),
+            )
+    except (ValueError, SpecError) as error:
         raise ValueError(f"{name!r}: {error}") from None
-    if prior and not _says(_FLAT, prior):
-        note = "explored evenly between their bounds, whatever the prior's shape"
-    if not log and 0 < low * _WIDE <= high and not any(scales) and "log" not in cells:
-        # PEtab 2 has no scales, and leaves the choice to each tool.
-        log = petab and not prior
-        note = f"these span decades and have no scale, so they get a {'log' if log else 'linear'} one"
-    parameter = Parameter(low=low, high=high, log=log, integer=integer)
     if fault := parameter.fault():
         raise ValueError(f"{name!r} {fault}")
     return parameter, note
+
+
+def _range(
+    cells: dict[str, str], numerals: Numerals, scales: list[str], petab: bool
+) -> tuple[conventions.Fields, str]:
+    (low, high), kind, note = _bounds(cells, numerals), cells.get("type", ""), ""
+    integer = _says(r"int(eger|\d+)?|discrete", kind)
+    if conventions.salib_name(kind) or _says(_LOGARITHMIC, kind):
+        scales = [*scales, kind]
+    elif not integer and not _says(rf"{_LINEAR}|real|float\d*|double|continuous|numeric|number", kind):
+        note = "varied as real numbers, since their type is not known"
+    logs = [is_logarithmic(scale) for scale in scales]
+    log = _either(cells.get("log", ""), _YES, _NO, "yes or no") or any(logs)
+    if log and numerals.read(cells.get("offset") or "0"):
+        raise ValueError("a log scale cannot have an offset; give the model's own bounds")
+    integer = _either(cells.get("integer", ""), _YES, _NO, "yes or no") or integer
+    fields: conventions.Fields = {"low": low, "high": high, "log": log, "integer": integer}
+    prior, numbers = cells.get("prior", ""), cells.get("prior's numbers", "")
+    if (prior or numbers) and low < high:
+        given = [numerals.read(number.strip()) for number in numbers.split(";") if numbers]
+        fields |= conventions.from_petab(prior or "parameterScaleUniform", given, scales[0], (low, high))
+    elif not log and 0 < low * _WIDE <= high and not any(scales) and "log" not in cells:
+        # PEtab 2 has no scales, and leaves the choice to each tool.
+        fields["log"] = petab
+        note = f"these span decades and have no scale, so they get a {'log' if petab else 'linear'} one"
+    return fields, note
