@@ -28,7 +28,7 @@ def plan(evidence: Evidence, room: int, width: int) -> Round:
     with one_blas_thread():
         if evidence.study.strategy == "paper":
             paper.plan_round(draft, size)
-        else:
+        elif not enumerating.plan_round(draft, room):
             adaptive.plan_round(draft, room, size, least=busy // 2 + done // 100)
     return enumerating.with_progress(draft)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.study.distributions import Marginal
+from hint_adaptive.study.distributions import Marginal, cumulative
 from hint_adaptive.study.records import Floats
 from hint_adaptive.study.spec import Parameter, Value
 
@@ -32,16 +32,24 @@ class Axis:
             return None
         if not self.discrete:
             return Marginal.of(lambda unit: frozen.cdf(self.numbers(unit)), np.asarray)
-        return Marginal.of(lambda draws: frozen.cdf(self._border(draws)), self._at_border)
+        return Marginal.of(
+            lambda draws: cumulative(frozen, self._border(draws)), lambda draws: self._draw_at(self._border(draws))
+        )
 
     def _border(self, draws: Floats) -> Floats:
         """For each draw, the number halfway to the level below its own; for 1, that above the last."""
         return np.where(draws < 1, self.level(draws + 1e-13) - 0.5, self.high + 0.5)
 
-    def _at_border(self, draws: Floats) -> Floats:
+    def _draw_at(self, borders: Floats) -> Floats:
         if self.log:
-            return self.unit(self._border(draws).clip(self.low, self.high))
-        return (self._border(draws) + 0.5 - self.low) / (self.high - self.low + 1)
+            return self.unit(borders.clip(self.low, self.high))
+        return (borders + 0.5 - self.low) / (self.high - self.low + 1)
+
+    def probabilities(self) -> Floats:
+        """Of each level of a discrete parameter."""
+        levels = np.arange(self.low, self.high + 1)
+        widths = np.diff(self._draw_at(levels - 0.5), append=1)
+        return widths * self.marginal.density(self.unit(levels)) if self.marginal else widths
 
     def quantiles(self, draws: Floats) -> Floats:
         return self.marginal.quantiles(draws) if self.marginal else draws

@@ -128,6 +128,11 @@ def _tabulated(frozen: Any) -> dict[str, Any]:
     return {"distribution": HISTOGRAM, "arguments": {"edges": edges.tolist(), "counts": counts.tolist()}}
 
 
+def cumulative(frozen: Any, numbers: Floats) -> Floats:
+    """Some of SciPy's discrete distributions give NaN between their values."""
+    return np.asarray(frozen.cdf(np.floor(numbers) if hasattr(frozen, "pmf") else numbers))
+
+
 def span(
     frozen: Any, low: float | None, high: float | None, *, log: bool, whole: bool
 ) -> tuple[float, float]:
@@ -135,7 +140,7 @@ def span(
     # A spec holds an infinite argument as a huge one.
     least, most = (end if abs(end) < 1e200 else end * math.inf for end in map(float, frozen.support()))
     ends = np.array([least if low is None else max(low, least), most if high is None else min(high, most)])
-    below, above = frozen.cdf(ends + np.array([-0.5, 0.5]) * whole)
+    below, above = cumulative(frozen, ends + np.array([-0.5, 0.5]) * whole)
     if not above - below > 1e-9:
         raise ValueError(f"has next to no probability from {ends[0]:g} to {ends[1]:g}")
     if (unbounded := np.isinf(ends) | (log & (ends == 0))).any():

@@ -16,7 +16,7 @@ _BATCHES = 32
 """Of a pool's size each. They meet a region of a thousandth of the box over a hundred times."""
 _ENOUGH = 64
 _SMALLEST = 1e-10
-_MOVES = 12
+_MOVES = 18
 _EVERY_CORNER = 8
 """The most stepped parameters of one constraint whose corners are all tested."""
 _SHRINKING = 0.75 ** np.arange(40)
@@ -89,10 +89,12 @@ class ValidRegion:
     ) -> Floats:
         """New draws from the region of these, by Metropolis moves along their differences (ter Braak, 2006)."""
         moved = draws[rng.permutation(max(count, len(draws)))[:count] % len(draws)]
-        for _ in range(_MOVES):
+        for move in range(_MOVES):
             one, other = draws[rng.integers(len(draws), size=(2, count))]
             stride = (one - other + rng.normal(0, 1e-6, moved.shape)) * rng.random((count, 1)) ** 2
-            offered = moved + stride
+            # A move of every axis follows a thin region, and one of a few seldom leaves a corner of the box.
+            few = rng.random(moved.shape) * len(self._axes) < 1.5
+            offered = moved + (stride if move % 3 == 0 else (one - other) * few)
             taken = np.flatnonzero(((offered >= 0) & (offered <= 1)).all(axis=1))
             taken = taken[(self._margins(self._points(offered[taken])) >= least).all(axis=0)]
             moved[taken] = offered[taken]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hint_adaptive.errors import SpecError
 from hint_adaptive.study.axis import Axis
 from hint_adaptive.study.constraints import Constraint
+from hint_adaptive.study.lattice import Lattice
 from hint_adaptive.study.records import Bools, Columns, Floats, Ints
 from hint_adaptive.study.region import ValidRegion
 from hint_adaptive.study.spec import Parameter, Study, Value, parse_constraint
@@ -182,6 +183,11 @@ class Space:
     def valid_share(self) -> float:
         """The probability that a point satisfies every constraint, estimated."""
         return float(np.prod([region.share for region in self.regions]))
+
+    @cached_property
+    def lattice(self) -> Lattice | None:
+        """None unless every parameter is discrete, and there are few combinations."""
+        return Lattice(self.axes, self.valid) if Lattice.fits(self.axes) else None
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         """As `sample`, before `snap`."""

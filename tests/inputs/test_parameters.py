@@ -34,7 +34,7 @@ def test_scikit_optimize_dimensions():
 @pytest.mark.parametrize(
     ("raw", "message"),
     [
-        (PROBLEM | {"dists": ["unif", "lognorm"]}, "'k': the numbers of a lognorm distribution"),
+        (PROBLEM | {"dists": ["unif", "truncnorm"]}, "'k': the numbers of a truncnorm distribution"),
         (PROBLEM | {"names": ["a", "a"]}, "'a' is listed twice"),
         (PROBLEM | {"num_vars": 3}, "2 names, but its num_vars"),
         (PROBLEM | {"bounds": [0, 1]}, "list of"),

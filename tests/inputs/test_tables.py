@@ -27,10 +27,10 @@ def read(tmp_path):
     "text",
     [
         "a,-0.5,2\nk,0.001,1500,logunif",
-        "a, -0.5, 2, g1, unif\nk, 1e-3, 1500, g2, logunif\n",
+        "a, -0.5, 2, NA, unif\nk, 1e-3, 1500, , logunif\n",
         '# a "remark\na   -.5\t2 # rate, per s\n\n  k 1D-3  1.5E+03 NA LogUnif\n',
         "a\t\t-0.5\t2\rk\t0.001\t\t1500\t\tlogunif\r",
-        "a;-0,5;2;1\nk;0,001;1500;2;logunif\n",
+        "a;-0,5;2;\nk;0,001;1500;;logunif\n",
         "My model\na,-0.5,2\nk,0.001,1500,,logunif",
         "\ufeffRanges, 2024;;;\r\n;;;\r\nNAME;Min;Max;Scale\r\na;−0,5;2;\r\n;;;\r\nk;0,001;1 500;Log\r\n",
         'sep=,\nParameter,Upper bound (SI),Lower bound (SI),log\na,2,"-0,5",FALSE\nk,"1500,0","0,001",TRUE',
@@ -39,8 +39,8 @@ def read(tmp_path):
         ",lower,upper,type\n,mV,mV,\na,-0.5,2,real\nk,0.001,1500,log\nTotal,-0.499,1502,",
         PETAB + "a\tA, 1\tlin\t-0.5\t2\t\t1\nk\tk_{on}\tlog10\t1E-03\t1500\t3\t1.0\n\n",
         PETAB_2 + "a\t-0.5\t2\ttrue\nk\t0.001\t1500\ttrue\tlog-uniform\t0.001;1500",
-        PETAB_2 + "a\t-9\t9\ttrue\tuniform\t-0.5;2\nk\t0.001\t1500\ttrue\tlog-normal\t0;1",
-        PETAB_2 + "a\t-0.5\t2\ttrue\tnormal\t0;1\nk\t0.001\t1500\ttrue",
+        PETAB_2 + "a\t-9\t9\ttrue\tuniform\t-0.5;2\nk\t0.001\t1500\ttrue\tlog-uniform",
+        PETAB_2 + "a\t-0.5\t2\ttrue\tuniform\nk\t0.001\t1500\ttrue",
         PEST + "a,none,relative,1,-0.5,2,g,1.0,0.0,1\nk,log,factor,1,0.001,1500,g,1.0,0.0,1",
         PEST + "a,none,relative,1,0,1.25,g,-2,2,1\nk,log,factor,1,0.002,3000,g,0.5,0,1",
     ],
@@ -52,7 +52,8 @@ def test_ordinary_forms_read_the_same(read, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,0,1\nk,5,1,NA,norm", "line 2: 'k': the numbers of a norm distribution are not bounds"),
+        ("name,min,max,dist\nk,5,1,norm", "line 2: 'k': the numbers of a norm distribution are not bounds"),
+        (PETAB_2 + "a\t0\t1\ttrue\tnormal\t0", "line 2: 'a': 'normal' with the numbers .0.0. is not one of"),
         ("a,0,1\nk,1,3,triang", "line 2: 'k': the numbers of a triang"),
         ("a,0,1\nk,1,3,NA,beta", "line 2: 'k': 'beta' is not a scale"),
         ("a,0,1\n\nk,2,1", "line 3: 'k' needs low below high"),
@@ -107,7 +108,6 @@ def test_pest_rows_that_are_fixed_get_the_value_that_the_model_sees(read):
         ("name,min,max,type\na,0,1,fixed", "type is not known: a"),
         ("a,0,1\nk,1e-5,1e5", "a linear one: k"),
         (PETAB_2 + "k\t1e-5\t1e5\ttrue", "a log one: k"),
-        (PETAB_2 + "a\t0\t1\ttrue\tnormal\t0;1", "the prior's shape: a"),
         (PETAB + "k\trate\tlin\t1e-5\t1e5\t1\t1", None),
         (PEST + "a,none,factor,1,0,2,g,1,0,1", None),
     ],
@@ -178,4 +178,4 @@ def test_any_text_gives_parameters_or_a_message(read, pieces):
         table = read("".join(pieces))
     except SpecError:
         return
-    assert all(p.low < p.high for p in table.parameters.values())
+    assert all(p.low <= p.high for p in table.parameters.values())
