@@ -33,7 +33,8 @@ class Axis:
         if not self.discrete:
             return Marginal.of(lambda unit: frozen.cdf(self.numbers(unit)), np.asarray)
         return Marginal.of(
-            lambda draws: cumulative(frozen, self._border(draws)), lambda draws: self._draw_at(self._border(draws))
+            lambda draws: cumulative(frozen, self._border(draws)),
+            lambda draws: self._draw_at(self._border(draws)),
         )
 
     def _border(self, draws: Floats) -> Floats:

@@ -444,7 +444,8 @@ class Study(Frozen):
                 raise ValueError(f"{name!r} {fault}")
         if (count := sum(parameter.held is None for parameter in parameters.values())) < 2:
             raise ValueError(f"an interaction needs at least two parameters that vary, not {count}")
-        return parameters
+        # As a store gives them back, since a `Real` does not equal the same `Parameter`.
+        return {name: Parameter.model_construct(**dict(each)) for name, each in parameters.items()}
 
     @field_validator("constraints", mode="wrap")
     @classmethod

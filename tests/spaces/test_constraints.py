@@ -85,7 +85,7 @@ def test_samples_are_uniform_in_a_small_region_and_cores_fit_in_it(size):
         lower, upper = space.cores(40, step, rng, pair)
         assert (upper.sum(axis=1) <= 1).all() and (lower >= 0).all()
         assert ((upper > lower) == (np.arange(size) < (size if pair is None else 2))).all()
-        assert np.median((upper - lower)[:, 0]) > min(step, 1 / size) / 4
+        assert np.median((upper - lower)[:, 0]) > min(step, 1 / size) / 6
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])

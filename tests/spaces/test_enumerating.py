@@ -55,4 +55,6 @@ def test_a_space_too_large_for_the_budget_repeats_only_its_checks():
     assert confirmed(report, "y.mean") == {"ab"}
     evidence = report.evidence
     for run in np.flatnonzero(evidence.finished & ~evidence.ran)[:20]:
-        assert (evidence.trace("y", run) == wave(**evidence.space.point(evidence.points([run])[0]))["y"]).all()
+        assert (
+            evidence.trace("y", run) == wave(**evidence.space.point(evidence.points([run])[0]))["y"]
+        ).all()
