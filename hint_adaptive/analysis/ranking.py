@@ -4,12 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import coverage, windows
+from hint_adaptive.analysis import coverage, importance, windows
 from hint_adaptive.analysis.adaptive import Adaptive
 from hint_adaptive.analysis.bounds import confining
 from hint_adaptive.analysis.differences import LARGE, SIGNS, WIDE
 from hint_adaptive.analysis.estimate import Estimate
+from hint_adaptive.analysis.shares import Shares
 from hint_adaptive.analysis.smoothing import cells
+from hint_adaptive.study.importance import NEGLIGIBLE, Importance
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.results import CELLS, Effect, Interaction, Order, Peak, Pilot, Region
 
@@ -53,8 +55,29 @@ class Ranking:
         local[estimate.seen & np.isinf(scores.high), 1:] = 0, CELLS
         return local
 
+    @cached_property
+    def shares(self) -> Shares:
+        return Shares(self.estimate.differences)
+
+    @cached_property
+    def importance(self) -> Importance:
+        return importance.document(self.shares)
+
+    @cached_property
+    def _pair_shares(self) -> tuple[Floats, Floats]:
+        """A fit gives every pair a little. Real tests decide whether that is more than nothing."""
+        (whole, part), estimate = np.array(self.shares.pairs), self.estimate
+        if not self.shares.exact:
+            quiet = ~estimate.seen & (estimate.scores.magnitude == 0) & (self._looks > 0)
+            quiet &= whole[1] < NEGLIGIBLE
+            whole[1, ~estimate.seen] = 0
+            whole[0, quiet] = part[0, quiet] = 0 * whole[0, quiet]
+        return whole, part[0]
+
     def order(self, by: Order) -> Ints:
         estimate = self.estimate
+        if by == "share":
+            return np.lexsort((-estimate.scores.magnitude, -self._pair_shares[0][0]))
         # Until it is confirmed, whatever a stochastic output shows may be noise.
         proven = estimate.confirmed & estimate.differences.noisy
         if by == "global":
@@ -67,7 +90,8 @@ class Ranking:
         """In the order of the pairs."""
         estimate, scores = self.estimate, self.estimate.scores
         columns = (*scores, self.local_scores, estimate.seen, estimate.confirmed)
-        peaks = self._peaks()
+        peaks, (whole, part) = self._peaks(), self._pair_shares
+        shares, seconds = importance.entries(whole), importance.known(part)
         return [
             Interaction(
                 pair=self.space.pair_names(pair),
@@ -79,6 +103,10 @@ class Ranking:
                 effect=self._effect(pair, signed, magnitude) if seen else None,
                 regions=self._regions(pair) if local[0] else [self._everywhere(pair)] if confirmed else [],
                 peak=peaks.get(pair),
+                share=shares[pair][0],
+                share_interval=shares[pair][1],
+                second_order=seconds[pair],
+                negligible=confirmed and shares[pair][1][1] < NEGLIGIBLE,
             )
             for pair, (magnitude, signed, low, high, local, seen, confirmed) in enumerate(
                 zip(*(column.tolist() for column in columns), strict=True)
@@ -152,10 +180,13 @@ class Ranking:
         return regions
 
     @cached_property
+    def _looks(self) -> Floats:
+        return coverage.looks(self.estimate.differences, self.estimate.differences.known)
+
+    @cached_property
     def hidden_share(self) -> float:
         """For the least scouted pair."""
-        d = self.estimate.differences
-        looks: Floats = coverage.looks(d, d.known)
+        looks = self._looks.copy()
         for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
             looks[part.pairs] += coverage.spread_looks(part.points[part.works_at], part.snap)
         return coverage.hidden_share(looks.min())

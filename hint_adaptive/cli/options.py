@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import click
 
-Order = Literal["local", "global"]
+Order = Literal["local", "global", "share"]
 """As in `study.results`, whose imports would slow `--help` down."""
 
 by = click.option("--by", type=click.Choice(get_args(Order)), default="local", help="The score to rank by.")

@@ -3,15 +3,17 @@
 import threading
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
-from hint_adaptive.analysis import Ranking, estimate
+from hint_adaptive.analysis import Ranking, estimate, importance
 from hint_adaptive.analysis.bounds import failure_groups
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts.output import quantity
 from hint_adaptive.report import formatting, remarks
 from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.importance import GroupPair, Importance, MainEffect, PairMean, Sensitivity, Triple
 from hint_adaptive.study.records import Floats
 from hint_adaptive.study.results import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
 from hint_adaptive.study.spec import Study
@@ -82,7 +84,7 @@ class BaseReport:
             return self._rankings[name]
 
     def ranking(self, by: Order = "local", output: str | None = None) -> list[Interaction]:
-        """Every pair, best first, by its local or its global score. `output` defaults to the first."""
+        """Every pair, best first, by its local score, global score or share. `output` defaults to the first."""
         return list(self.document(by, output).interactions)
 
     def interaction(self, first: str, second: str, output: str | None = None) -> Interaction:
@@ -111,10 +113,46 @@ class BaseReport:
             maps = maps.transpose(0, 2, 1)
         return PairMap((first, second), maps[0].copy(), maps[1].copy())
 
+    def importance(self, output: str | None = None) -> Importance:
+        """The output's mean and deviation, and what its variance is due to."""
+        with self._lock, one_blas_thread():
+            return self.analysis(output).importance
+
+    def sensitivity(self, output: str | None = None) -> list[Sensitivity]:
+        """Each parameter's first-order and total Sobol index, and whether it can be fixed."""
+        return list(self.importance(output).parameters)
+
+    def group_sensitivity(self, output: str | None = None) -> list[Sensitivity]:
+        """The same for each group. A parameter in no group is a group of its own."""
+        return list(self._grouped(output).groups)
+
+    def group_ranking(self, output: str | None = None) -> list[GroupPair]:
+        """Every pair of groups, by its share of the variance."""
+        return list(self._grouped(output).group_pairs)
+
+    def _grouped(self, output: str | None) -> Importance:
+        if not self.study.groups:
+            raise SpecError('the study has no groups; give them as groups={"name": ["a", "b"], ...}')
+        return self.importance(output)
+
+    def triples(self, output: str | None = None) -> list[Triple]:
+        """The triples of parameters with the largest shares of the variance."""
+        return list(self.importance(output).triples)
+
+    def main_effect(self, name: str, output: str | None = None) -> MainEffect:
+        """The mean output along one parameter, over all the others."""
+        with self._lock, one_blas_thread():
+            return importance.main_effect(self.analysis(output).shares, name, self.output_name(output))
+
+    def pair_mean(self, first: str, second: str, output: str | None = None) -> PairMean:
+        """The mean output on a grid of two parameters, over all the others."""
+        with self._lock, one_blas_thread():
+            return importance.pair_mean(self.analysis(output).shares, first, second, self.output_name(output))
+
     def document(self, by: Order = "local", output: str | None = None) -> Rankings:
         """The ranking, with the step and its reason, the noise, the failures and what could be hidden."""
-        if by not in ("local", "global"):
-            raise SpecError(f'a ranking is by "local" or "global", not {by!r}')
+        if by not in get_args(Order):
+            raise SpecError(f'a ranking is by "local", "global" or "share", not {by!r}')
         key = (by, self.output_name(output))
         if key not in self._documents:
             with self._lock, one_blas_thread():
@@ -134,6 +172,7 @@ class BaseReport:
             failures=self.failures,
             imported=self.imported,
             interactions=[ranking.interactions[pair] for pair in ranking.order(by)],
+            importance=ranking.importance,
             threshold=self.study.threshold,
             sd=found.sd,
             step=found.step.size,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from hint_adaptive.store.evidence import Evidence
+from hint_adaptive.study.importance import Interval
 from hint_adaptive.study.records import RETRIED, Columns, Role
 from hint_adaptive.study.results import Rankings, in_words
 
@@ -22,6 +23,18 @@ _CHUNK_CELLS = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 _ROLES = np.array([role.name.lower() for role in sorted(Role)], object)
+
+
+def _number(value: float | None) -> float:
+    return np.nan if value is None else value
+
+
+def _index(name: str, value: float | None, interval: Interval) -> dict[str, float]:
+    return {name: _number(value), f"{name}_low": interval[0], f"{name}_high": interval[1]}
+
+
+def _columns(rows: list[dict[str, Any]]) -> Columns:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def ranking_table(document: Rankings) -> Iterator[Columns]:
@@ -39,22 +52,44 @@ def ranking_table(document: Rankings) -> Iterator[Columns]:
             "local_high": entry.local_interval[1],
             "global_score": entry.global_score,
             "global_low": entry.global_interval[0],
-            "global_high": np.nan if entry.global_interval[1] is None else entry.global_interval[1],
+            "global_high": _number(entry.global_interval[1]),
             "peak_derivative": entry.peak.derivative if entry.peak else np.nan,
-            "regions": "; ".join(in_words(region.bounds) for region in entry.regions),
+            "regions": "; ".join(in_words(region.bounds, document.parameters) for region in entry.regions),
             "peak_departure": entry.peak.outputs[3] - entry.peak.additive if entry.peak else np.nan,
             "peak_error": entry.peak.error if entry.peak else np.nan,
             "peak_repeats": entry.peak.repeats if entry.peak else 0,
+            **_index("share", entry.share, entry.share_interval),
+            "second_order": _number(entry.second_order),
+            "negligible": entry.negligible,
         }
         for rank, entry in enumerate(document.interactions, 1)
     ]
-    yield {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    yield _columns(rows)
+
+
+def sensitivity_table(document: Rankings) -> Iterator[Columns]:
+    """One row for each parameter, then one for each group."""
+    found = document.importance
+    yield _columns(
+        [
+            {
+                "name": entry.name,
+                "kind": kind,
+                "output": document.output,
+                **_index("first_order", entry.first_order, entry.first_order_interval),
+                **_index("total", entry.total, entry.total_interval),
+                "fixable": entry.fixable,
+            }
+            for kind, entries in (("parameter", found.parameters), ("group", found.groups))
+            for entry in entries
+        ]
+    )
 
 
 def evaluation_table(evidence: Evidence) -> Iterator[Columns]:
     """One row for each evaluation, in the order they were planned. A retried run has a row for each try."""
     tries = Counter(failure.run for failure in evidence.failures)
-    answered = evidence.finished.copy()
+    answered = evidence.ran.copy()
     answered[[run for run, kind, _ in evidence.failures if kind not in RETRIED or tries[run] > 1]] = False
     failed = np.array([failure.run for failure in evidence.failures], np.int64)
     runs = np.concatenate([failed, np.flatnonzero(answered)])

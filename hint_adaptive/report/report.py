@@ -55,6 +55,10 @@ class Report(BaseReport):
         """A row for each pair, best first."""
         return exports.as_frame(exports.ranking_table(self.document(by, output)))
 
+    def sensitivity_frame(self, output: str | None = None) -> "DataFrame":
+        """A row of Sobol indices for each parameter and each group."""
+        return exports.as_frame(exports.sensitivity_table(self.document(output=output)))
+
     def evaluations_frame(self) -> "DataFrame":
         """A row for each evaluation: its parameters, its outputs, and why it failed if it did."""
         return exports.as_frame(exports.evaluation_table(self.evidence))
@@ -63,6 +67,10 @@ class Report(BaseReport):
         """The text of `save_rankings`, in pieces."""
         return exports.as_csv(exports.ranking_table(self.document(by, output)))
 
+    def sensitivity_csv(self, output: str | None = None) -> Iterator[str]:
+        """The text of `save_sensitivity`, in pieces."""
+        return exports.as_csv(exports.sensitivity_table(self.document(output=output)))
+
     def evaluations_csv(self) -> Iterator[str]:
         """The text of `save_evaluations`, in pieces."""
         return exports.as_csv(exports.evaluation_table(self.evidence))
@@ -70,6 +78,10 @@ class Report(BaseReport):
     def save_rankings(self, path: FilePath, by: Order = "local", output: str | None = None) -> None:
         """Writes `rankings_frame` as CSV. Text that a spreadsheet would run gets an apostrophe in front."""
         write_text(path, self.rankings_csv(by, output))
+
+    def save_sensitivity(self, path: FilePath, output: str | None = None) -> None:
+        """Writes `sensitivity_frame` as CSV."""
+        write_text(path, self.sensitivity_csv(output))
 
     def save_evaluations(self, path: FilePath) -> None:
         """Writes `evaluations_frame` as CSV, without holding it all in memory."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from hint_adaptive.study.importance import Importance, Interval
 from hint_adaptive.study.records import FailureKind, Floats
 from hint_adaptive.study.spec import Frozen, Parameter, Value
 
@@ -17,7 +18,7 @@ CELLS = 100
 Verdict = Literal["confirmed", "undecided", "not_seen"]
 Effect = Literal["synergy", "antagonism", "mixed"]
 """Raising both parameters gives more than the sum of their effects, less, or each in places."""
-Order = Literal["local", "global"]
+Order = Literal["local", "global", "share"]
 Bounds = dict[str, tuple[Value, Value]]
 _LISTED_CHOICES = 8
 
@@ -96,6 +97,12 @@ class Interaction(Frozen):
     effect: Effect | None
     regions: list[Region]
     peak: Peak | None
+    share: float | None = Field(
+        description="The share of the output's variance that involves both; None if unknown."
+    )
+    share_interval: Interval = Field(description="95%.")
+    second_order: float | None = Field(description="The part of the share that involves no third parameter.")
+    negligible: bool = Field(description="Confirmed, and yet surely under 1% of the variance.")
 
 
 class FailureGroup(Frozen):
@@ -139,6 +146,7 @@ class Rankings(Frozen):
     failures: int
     imported: int = Field(default=0, description="Runs made elsewhere; not among the evaluations.")
     interactions: list[Interaction]
+    importance: Importance
     threshold: float
     sd: float = Field(description="The unit of the maps, in output units per (range x range).")
     step: float

@@ -1,0 +1,169 @@
+"""The indices of a cheap function, by summing over draws of its parameters."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hint_adaptive.analysis import indices
+from hint_adaptive.analysis.decomposition import MOST_TRIPLES, Decomposition
+from hint_adaptive.analysis.indices import BLOCKS, Function, Index, Validity
+from hint_adaptive.study.records import Bools, Floats, Ints
+
+Stencils = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
+"""From base and far points to the value at base, its change along each axis, and each pair's mixed difference."""
+
+_TRIES = 256
+_PIVOTS = 8
+"""Triples are sought among those that hold one of this many parameters, the most involved in higher orders."""
+_CHECKED_PAIRS = 64
+_POINTS = 2**15
+"""How many values of the function a group's indices or a grid of means may take."""
+
+
+class Inputs(NamedTuple):
+    x: Floats
+    z: Floats
+    """Two independent sets of valid draws."""
+    draw: Callable[[int], Floats]
+    """So many more draws, valid or not."""
+    valid: Validity | None
+    """None if every point is."""
+
+
+def _stacked(rows: list[tuple[Index, Index]]) -> tuple[Index, Index]:
+    whole, part = (Index(*np.hstack([np.array(row[k]) for row in rows])) for k in (0, 1))
+    return whole, part
+
+
+class Sampled(Decomposition):
+    def __init__(self, function: Function, stencils: Stencils, inputs: Inputs) -> None:
+        self._function, self._stencils = function, stencils
+        self.inputs = inputs
+        self._x, self._z, self._draw, self._valid = inputs
+        self.dependent = inputs.valid is not None
+        self._axes = np.eye(self._x.shape[1], dtype=bool)
+        self._pairs = np.column_stack(np.triu_indices(len(self._axes), 1))
+        self._here, self._there = stencils(self._x, self._z), stencils(self._z, self._x)
+        self.values = np.array([self._here[0], self._there[0]])
+        """At x and at z."""
+        self.mean = float(self.values.mean())
+        self._squares = ((self.values - self.mean) ** 2).mean(axis=0)
+        self.variance = float(self._squares.mean())
+
+    def _draws_within(self, points: float) -> int:
+        """As many draws as suit a cost of so many points for each: a power of two, as Sobol points need."""
+        return min(2 ** int(np.log2(max(_POINTS / points, 256))), len(self._x))
+
+    def _masked(self, differences: Floats, x: Floats, z: Floats, sets: Bools) -> Floats:
+        """NaN in each column where a corner of its (order, axes) sets is not valid."""
+        if self._valid is None:
+            return differences
+        x, z = x[: len(differences)], z[: len(differences)]
+        return np.where(
+            np.array([indices.within(self._valid, x, z, own) for own in sets]).T, differences, np.nan
+        )
+
+    def _joint(self, here: Floats, there: Floats, sets: Bools) -> tuple[Index, Index]:
+        here, there = self._masked(here, self._x, self._z, sets), self._masked(there, self._z, self._x, sets)
+        return indices.joint(here, there, sets.shape[1], self._squares[: len(here)])
+
+    def _conditional(self, changes: Floats, found: Bools) -> Index:
+        """Jansen's estimator on conditional draws. Those that could not be drawn may have held anything."""
+        value, error = indices.ratio(np.where(found, changes**2 / 2, np.nan), self._squares[: len(changes)])
+        return Index(value, error + (1 - found.mean(axis=0)) * np.maximum(value, 1 - value) / 2)
+
+    @cached_property
+    def parameters(self) -> tuple[Index, Index]:
+        if self._valid is None:
+            return indices.joint(self._here[1], -self._there[1], 1, self._squares)
+        moved, found = zip(
+            *(indices.redraw(self._x, axis, self._draw, self._valid, _TRIES) for axis in self._axes),
+            strict=True,
+        )
+        far = np.column_stack([points[:, axis] for axis, points in enumerate(moved)])
+        centred = (self.values - self.mean).ravel()
+        terms = np.array([indices.explained(places, centred) for places in np.vstack([self._x, self._z]).T])
+        return (
+            self._conditional(self._stencils(self._x, far)[1], np.array(found).T),
+            indices.ratio(terms.reshape(len(terms), 2, -1).mean(axis=1).T, self._squares),
+        )
+
+    @cached_property
+    def pairs(self) -> tuple[Index, Index]:
+        here, there = self._here[2], self._there[2]
+        found = indices.joint(here, there, 2, self._squares)
+        if self.dependent:
+            # Testing every corner of thousands of pairs would outlast the fit, and the small ones barely change.
+            top, count = np.argsort(-found[0].value)[:_CHECKED_PAIRS], self._draws_within(16)
+            checked = self._joint(here[:count, top], there[:count, top], self._axes[self._pairs[top]])
+            for whole, part in zip(found, checked, strict=True):
+                whole.value[top], whole.error[top] = part
+        return found
+
+    def _changes(self, sets: Bools, count: int) -> Floats:
+        """(2, count, sets): the change from x as each set moves to z, and the change from z as it moves to x."""
+        ends = np.array([self._x[:count], self._z[:count]])
+        points = np.where(sets, ends[::-1, :, None], ends[:, :, None])
+        moved = self._function(points.reshape(-1, len(self._axes))).reshape(2, count, -1)
+        return np.asarray(moved - self.values[:, :count, None])
+
+    def groups(self, sets: Bools) -> tuple[Index, Index]:
+        count = self._draws_within(2 * len(sets))
+        if self._valid is None:
+            here, there = self._changes(sets, count)
+            return indices.joint(here, -there, 1, self._squares[:count])
+        rows, x = [], self._x[:count]
+        for axes in sets:
+            own, rest = (
+                self._conditional((self._function(points) - self.values[0, :count])[:, None], found[:, None])
+                for points, found in (
+                    indices.redraw(x, a, self._draw, self._valid, _TRIES) for a in (axes, ~axes)
+                )
+            )
+            rows.append((own, Index(1 - rest.value, rest.error)))
+        return _stacked(rows)
+
+    def group_pairs(self, sets: Bools, pairs: Ints) -> tuple[Index, Index]:
+        count = self._draws_within(2 * (len(sets) + len(pairs)))
+        alone, together = (
+            self._changes(sets, count),
+            self._changes(sets[pairs[:, 0]] | sets[pairs[:, 1]], count),
+        )
+        here, there = together - alone[..., pairs].sum(axis=-1)
+        return self._joint(here, there, sets[pairs])
+
+    def triples(self) -> tuple[Ints, Index]:
+        """A triple's difference is the change in a pair's as the third parameter moves."""
+        count, (whole, part) = max(len(self._x) // _PIVOTS, 256), self.pairs
+        x, z, squares = self._x[:count], self._z[:count], self._squares[:count]
+        higher = np.bincount(self._pairs.ravel(), np.nan_to_num(whole.value - part.value).repeat(2))
+        triples, columns, free = np.empty((0, 3), int), np.empty((count, 0)), np.ones(len(higher), bool)
+        for pivot in np.argsort(-higher)[: min(_PIVOTS, len(higher) - 2)]:
+            free[pivot] = False
+            pairs = np.flatnonzero(free[self._pairs].all(axis=1))
+            moved = self._stencils(np.where(self._axes[pivot], z, x), z)[2]
+            triples = np.vstack([triples, np.sort(np.insert(self._pairs[pairs], 0, pivot, axis=1))])
+            columns = np.hstack([columns, moved[:, pairs] - self._here[2][:count, pairs]])
+            top = np.argsort(-(columns**2).sum(axis=0))[:MOST_TRIPLES]
+            triples, columns = triples[top], columns[:, top]
+        if not len(triples):
+            return triples, Index(np.empty(0), np.empty(0))
+        return triples, indices.ratio(self._masked(columns, x, z, self._axes[triples]) ** 2 / 8, squares)
+
+    def means(self, axes: Ints, places: Floats) -> Index:
+        count = 2 ** int(np.log2(np.clip(_POINTS / len(places), 32, 256)))
+        points = np.tile(self._x[:count], (len(places), 1, 1))
+        points[..., axes] = places[:, None]
+        points = points.reshape(-1, len(self._axes))
+        if self._valid is None:
+            # The same draws, unmoved, are a control variate.
+            values = self._function(points).reshape(-1, count) - self.values[0, :count] + self.mean
+        else:
+            points, found = indices.redraw(
+                points, ~np.isin(range(len(self._axes)), axes), self._draw, self._valid, _TRIES
+            )
+            values = np.full(len(points), np.nan)
+            values[found] = self._function(points[found]) if found.any() else ()
+        return indices.ratio(values.reshape(-1, count).T, np.ones(count), fewest=BLOCKS // 2)
