@@ -60,7 +60,9 @@ def fresh(text, backend, selections):
         backend.step_tolerances()[0],
         backend.absolute_tolerance,
     )
-    solver.maximum_time_step, solver.maximum_num_steps = backend.step_limits(backend.end_time)
+    solver.maximum_time_step, solver.maximum_num_steps = backend.step_limits(
+        backend.end_time, backend.samples - 1
+    )
     runner.timeCourseSelections = selections
     runner.model.setRandomSeed(SEED)  # It orders events of equal priority.
     try:

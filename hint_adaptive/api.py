@@ -10,6 +10,7 @@ from hint_adaptive import inputs, simulators
 from hint_adaptive.controller import Controller, Planner
 from hint_adaptive.errors import SpecError
 from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.relevance import with_relevances
 from hint_adaptive.explanations.request import DEFAULT_BUDGET
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.readouts import check_missing, check_readouts
@@ -63,7 +64,8 @@ def explore(
 
     Args:
         model: A function that takes the parameters by keyword, and `seed` if it names it, and returns a
-            number or a dict of numbers, traces and fields. Or a dict with a study file's `[simulator]` keys.
+            number or a dict of numbers, traces and fields. Or a fitted scikit-learn estimator, or a dict
+            with a study file's `[simulator]` keys.
         parameters: Names to `(low, high)`, `Real`, `Integer`, `Choice`, a frozen SciPy distribution, or a
             number to hold. Or a SALib problem, uqtestfuns' input, a list of scikit-optimize dimensions, or the
             path of a parameter table.
@@ -260,20 +262,19 @@ def explain(
         model, readouts = None if isinstance(read.backend, ToldBackend) else read.backend, read.study.readouts
         workers = read.workers if workers is None else workers
     report = study if isinstance(study, Report) else load(study, readouts=readouts)
-    controller = None
-    if model is not None:
-        controller = _reopened(report, simulators.as_backend(model, vectorized, reference), workers, output)
-    return explain_report(
+    backend = None if model is None else simulators.as_backend(model, vectorized, reference)
+    explanation = explain_report(
         report,
         first,
         second,
         output,
         region,
-        controller=controller,
+        controller=_reopened(report, backend, workers, output) if backend else None,
         baseline=baseline,
         target=target,
         budget=budget,
     )
+    return with_relevances(explanation, backend, list(report.study.parameters)) if backend else explanation
 
 
 @contextmanager

@@ -32,6 +32,8 @@ def command(model: tuple[str, ...], output: Path, table: Path | None) -> None:
     \b
       model.py:simulate       a Python function or class
       model.xml, model.fmu    an SBML model or an FMU
+      problem.yaml            a PEtab problem
+      network.onnx            a trained model
       http://localhost:4242   a UM-Bridge server
       -- ./program --fast     a program and its arguments
     """

@@ -92,6 +92,16 @@ class Attributions(Frozen):
     error: float | None = Field(description="Under noise, the standard error of an integrated gradient.")
 
 
+class Relevances(Frozen):
+    """Each input's part in a dense network's output at the strongest point, by layer-wise relevance propagation."""
+
+    point: Point
+    value: float = Field(description="What is shared out. The biases keep what the inputs do not get.")
+    before_activation: bool = Field(description="Whether it is the last layer's value, such as a logit.")
+    epsilon: dict[str, float]
+    gamma: dict[str, float]
+
+
 class Prototype(Frozen):
     """The input, anywhere in the box, that came nearest to the goal."""
 
@@ -136,6 +146,7 @@ class Explanation(Frozen):
     dependence: Dependence | None
     peak: Strongest | None
     attributions: Attributions | None
+    relevances: Relevances | None = Field(default=None, description="Only for a trained network.")
     prototype: Prototype | None
     graph: Graph
     left_out: dict[str, str]
@@ -179,6 +190,7 @@ class Explanation(Frozen):
             self.dependence and self._dependence(self.dependence),
             self.peak and self._peak(self.peak),
             self.attributions and _attributions(self.attributions),
+            self.relevances and _relevances(self.relevances, self.output),
             self.prototype and self._prototype(self.prototype),
             _graph(self.graph),
             *(
@@ -301,6 +313,19 @@ def _attributions(found: Attributions) -> str:
     return (
         f"From the baseline to that point the {found.source} changes by {found.difference:+.4g}. "
         f"Integrated gradients (gradient × input): {listed or 'all zero'}{noise}."
+    )
+
+
+def _relevances(found: Relevances, output: str) -> str:
+    names = sorted(found.epsilon, key=lambda name: -abs(found.epsilon[name]))
+    listed = _listed(f"{name} {found.epsilon[name]:+.3g} ({found.gamma[name]:+.3g})" for name in names)
+    subject = f"{output} before its last activation" if found.before_activation else output
+    rests = [found.value - sum(parts.values()) for parts in (found.epsilon, found.gamma)]
+    # What the rule's ε absorbs is no bias.
+    biased = abs(rests[0]) > 1e-6 * sum(map(abs, found.epsilon.values()))
+    return (
+        f"At that point the network's {subject} is {found.value:.4g}. Relevances by the ε rule (the γ rule): "
+        f"{listed}" + ("; its biases keep {:+.3g} ({:+.3g}).".format(*rests) if biased else ".")
     )
 
 

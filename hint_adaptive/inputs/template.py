@@ -6,16 +6,25 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from pathlib import Path
 from typing import Any
 
 from hint_adaptive.errors import HintError, SimulatorError, SpecError
-from hint_adaptive.simulators import Backend, PythonBackend, parse_backend, targets
-from hint_adaptive.simulators.external import ExternalBackend, Outline
+from hint_adaptive.simulators import Backend, PythonBackend, backend_class, parse_backend, targets
+from hint_adaptive.simulators.estimator import feature_names
+from hint_adaptive.simulators.external import ExternalBackend, Outline, TimeCourseBackend
 from hint_adaptive.study.spec import MAX_PARAMETERS, Study
 
 _MOST_OUTPUTS = 10
-_KIND_OF_FILE = {".xml": "sbml", ".sbml": "sbml", ".fmu": "fmu"}
+_KIND_OF_FILE = {
+    ".xml": "sbml",
+    ".sbml": "sbml",
+    ".yaml": "petab",
+    ".yml": "petab",
+    ".fmu": "fmu",
+    ".onnx": "onnx",
+}
 _REMARKS = {
     "target": "a function, or a class that is built once in each worker",
     "command": "a parameters file and a results file are appended",
@@ -81,8 +90,10 @@ def _simulator(model: Sequence[str], folder: Path) -> dict[str, Any]:
         if re.match("https?://", first):
             return {"kind": "umbridge", "url": first}
         if kind := _KIND_OF_FILE.get(Path(first).suffix.lower()):
+            keys = {"kind": kind, "path": _relative(first, folder)}
             # The model's own outline replaces these outputs.
-            return {"kind": kind, "path": _relative(first, folder), "end_time": 10.0, "outputs": ["time"]}
+            timed = issubclass(backend_class(kind), TimeCourseBackend)
+            return keys | {"end_time": 10.0, "outputs": ["time"]} if timed else keys
         if place:
             place = _relative(place, folder) if place.endswith(".py") else place
             return {"kind": "python", "target": f"{place}:{name}"}
@@ -104,6 +115,8 @@ def _outline(backend: Backend) -> Outline:
     assert isinstance(backend, PythonBackend)
     try:
         with targets.loaded(backend.target, backend.sources) as model:
+            if targets.is_estimator(model):
+                return Outline(dict.fromkeys(feature_names(model)), {})
             is_class = inspect.isclass(model)
             arguments = list(inspect.signature(model.__call__ if is_class else model).parameters.values())
     except HintError:
@@ -146,13 +159,25 @@ def _parameter(name: str, outline: Outline) -> str:
     if low >= high:
         # The guess lies beyond a limit, so it moves inside.
         low, high = (least, min(least + width, most)) if high <= least else (max(most - width, least), most)
-    if choices:
+    if name in outline.ranges:
+        low, high, log = outline.ranges[name]
+        ends = _short(low, high)
+        bounds = "{{ low = {}, high = {}, log = true }}".format(*ends) if log else "[{}, {}]".format(*ends)
+    elif choices:
         bounds = f"{{ choices = {choices} }}"
     elif isinstance(usual, int):
         bounds = f"{{ low = {int(low)}, high = {int(high)}, integer = true }}"
     else:
         bounds = f"[{low:.15g}, {high:.15g}]"
     return f"{key} = {bounds}" + (f"  # the model's own value is {usual:g}" if known else "")
+
+
+def _short(low: float, high: float) -> tuple[str, str]:
+    """The ends to three digits, rounded inward, unless that would leave nothing between them."""
+    ends = Decimal(f"{low:.15g}"), Decimal(f"{high:.15g}")
+    inner = Context(3, ROUND_CEILING).plus(ends[0]), Context(3, ROUND_FLOOR).plus(ends[1])
+    first, second = inner if inner[0] < inner[1] else ends
+    return f"{float(first):.15g}", f"{float(second):.15g}"
 
 
 def _toml(value: Any) -> str:

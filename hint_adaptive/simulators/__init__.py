@@ -27,7 +27,7 @@ __all__ = [
 _GROUP = "hint_adaptive.simulators"
 BUILT_IN = {
     kind: EntryPoint(kind, f"{_GROUP}.{kind}:{kind.capitalize()}Backend", _GROUP)
-    for kind in ("python", "command", "umbridge", "sbml", "fmu")
+    for kind in ("python", "command", "umbridge", "sbml", "petab", "fmu", "onnx")
 } | {"external": EntryPoint("external", f"{_GROUP}.told:ToldBackend", _GROUP)}
 
 
@@ -72,11 +72,12 @@ def as_backend(
     if isinstance(model, Backend):
         with checked():
             return _resolved(model.model_validate(dict(model) | changes) if changes else model, Path.cwd())
-    if callable(model) or isinstance(model, str):
+    if callable(model) or isinstance(model, str) or targets.is_estimator(model):
         model = {"kind": "python", "target": model}
     if not isinstance(model, Mapping):
         raise SpecError(
-            f"the model must be a function, a class or a dict of [simulator] keys, not {model!r:.80}"
+            "the model must be a function, a class, a fitted estimator or a dict of [simulator] keys, "
+            f"not {model!r:.80}"
         )
     return parse_backend({**model, **changes}, Path.cwd())
 

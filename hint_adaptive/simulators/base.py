@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from hint_adaptive.simulators.network import Network
 from hint_adaptive.simulators.targets import Sources, Target, identify
 from hint_adaptive.study.spec import Frozen
 from hint_adaptive.system.digest import file_digest
@@ -65,6 +66,10 @@ class Backend(Frozen, ABC):
             {} if self.reference is None else identify(self.reference, self.sources, "reference model")
         )
         return {"the simulator's kind": self.kind} | contents | reference
+
+    def network(self, parameters: Sequence[str], output: str) -> Network | None:
+        """The layers behind a trained model's output, or `NotDenseError` with the reason. None for other models."""
+        return None
 
     @abstractmethod
     def build(self, parameters: Sequence[str]) -> Simulator:

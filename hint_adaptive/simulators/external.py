@@ -20,6 +20,8 @@ from hint_adaptive.simulators.base import Backend
 from hint_adaptive.study.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
 from hint_adaptive.system.digest import file_digest
 
+MOST_NUMBERS = 20
+"""A vector of up to this many numbers is that many outputs, and a longer one a trace."""
 _LISTED = 30
 _FEWEST_STEPS = 1000
 """Where nothing moves, a solver's steps grow until they pass over a brief input."""
@@ -59,6 +61,16 @@ def require(owner: str, noun: str, names: Iterable[str], known: Collection[str])
     for name in names:
         if name not in known:
             raise SimulatorError(unknown(owner, noun, name, known))
+
+
+def numbered(name: str, values: Any) -> dict[str, Any]:
+    """The outputs in an array whose first axis counts runs."""
+    rows = values.reshape(len(values), -1)
+    if rows.shape[1] == 1:
+        return {name: rows[:, 0]}
+    if rows.shape[1] <= MOST_NUMBERS:
+        return {f"{name}[{k}]": column for k, column in enumerate(rows.T)}
+    return {name: values}
 
 
 def solver_isolation() -> int:
@@ -108,6 +120,8 @@ class Outline(NamedTuple):
     """The least and the greatest value that the model allows an input."""
     choices: Mapping[str, list[Any]] = {}
     """The values of each input that can take only a few."""
+    ranges: Mapping[str, tuple[float, float, bool]] = {}
+    """Ranges that the model proposes itself: low, high, and whether on a log scale."""
 
 
 class ExternalBackend(Backend):
@@ -157,15 +171,10 @@ class ExternalBackend(Backend):
         return dict(self.fixed)
 
 
-class TimeCourseBackend(ExternalBackend):
-    """A model file that is integrated over time. Each output is a trace."""
+class FileBackend(ExternalBackend):
+    """A model that is read from a file."""
 
     path: Path
-    end_time: Number = Field(gt=0, allow_inf_nan=False, description="In the model's unit of time.")
-    outputs: Outputs = Field(min_length=1)
-    samples: Whole = Field(101, ge=2, le=100_000, description="Evenly spaced, with both ends.")
-    tolerance: Number = Field(1e-10, ge=1e-15, le=1e-2, description="The solver's relative tolerance.")
-    max_step: Number | None = Field(None, gt=0, allow_inf_nan=False, description="The solver's longest step.")
 
     _not_the_model = ExternalBackend._not_the_model | {"path"}
 
@@ -179,13 +188,28 @@ class TimeCourseBackend(ExternalBackend):
     def files(self) -> list[Path]:
         return [self.path]
 
+
+class IntegratedBackend(FileBackend):
+    """A model file that is integrated over time."""
+
+    tolerance: Number = Field(1e-10, ge=1e-15, le=1e-2, description="The solver's relative tolerance.")
+    max_step: Number | None = Field(None, gt=0, allow_inf_nan=False, description="The solver's longest step.")
+
     def step_tolerances(self) -> list[float]:
         """To try in turn. Held to short steps, a solver stays at a low order and errs by its tolerance in each."""
         shared = max(self.tolerance / _FEWEST_STEPS, _TIGHTEST)
         return [shared, self.tolerance] if shared < self.tolerance else [self.tolerance]
 
-    def step_limits(self, duration: float) -> tuple[float, int]:
-        """The solver's longest step, and the most steps that it may take from one sample to the next."""
-        longest = self.max_step or duration / max(_FEWEST_STEPS, self.samples - 1)
-        spare = _SPARE_STEPS / min(self.samples - 1, 100)
-        return longest, math.ceil(min(spare + duration / longest / (self.samples - 1), 2**31 - 1))
+    def step_limits(self, duration: float, intervals: int) -> tuple[float, int]:
+        """The solver's longest step, and the most steps that it may take in one of that many equal intervals."""
+        longest = self.max_step or duration / max(_FEWEST_STEPS, intervals)
+        spare = _SPARE_STEPS / min(intervals, 100)
+        return longest, math.ceil(min(spare + duration / longest / intervals, 2**31 - 1))
+
+
+class TimeCourseBackend(IntegratedBackend):
+    """Each output is a trace, from time 0."""
+
+    end_time: Number = Field(gt=0, allow_inf_nan=False, description="In the model's unit of time.")
+    outputs: Outputs = Field(min_length=1)
+    samples: Whole = Field(101, ge=2, le=100_000, description="Evenly spaced, with both ends.")

@@ -122,7 +122,9 @@ class _Unit(Simulator):
                 + (', or set interface = "model-exchange"' if description.modelExchange else "")
             )
         if not description.coSimulation:
-            self._solver = Solver(self._fmpy, *backend.step_limits(backend.end_time - self._start))
+            self._solver = Solver(
+                self._fmpy, *backend.step_limits(backend.end_time - self._start, backend.samples - 1)
+            )
         elif description.coSimulation.fixedInternalStepSize:
             self._interval = step
         else:

@@ -1,4 +1,4 @@
-"""The `python` kind: a function, a callable object, or a class that is built once in each worker."""
+"""The `python` kind: a function, a fitted estimator, or a class that is built once in each worker."""
 
 import difflib
 import inspect
@@ -13,6 +13,8 @@ from pydantic import Field
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import targets
 from hint_adaptive.simulators.base import Backend, Simulator
+from hint_adaptive.simulators.estimator import Predictions
+from hint_adaptive.simulators.network import Network
 from hint_adaptive.system.digest import digest
 
 
@@ -37,6 +39,12 @@ class PythonBackend(Backend):
             labels["the model's options"] = digest(repr(sorted(self.options.items())))
         return labels
 
+    def network(self, parameters: Sequence[str], output: str) -> Network | None:
+        """Only for an estimator in memory: a named target's code runs in workers alone."""
+        if not targets.is_estimator(self.target):
+            return None
+        return Predictions(self.target, parameters, self.options, ExitStack()).network()
+
     def build(self, parameters: Sequence[str]) -> Simulator:
         with ExitStack() as held:
             model = held.enter_context(targets.loaded(self.target, self.sources))
@@ -45,9 +53,12 @@ class PythonBackend(Backend):
                 model, options = model(**options), {}
                 if callable(close := getattr(model, "close", None)):
                     held.callback(close)
+            if targets.is_estimator(model):
+                return Predictions(model, parameters, options, held)
             if not callable(model):
                 raise SimulatorError(
-                    f"{targets.title(self.target)} must be a function or a class with a __call__ method"
+                    f"{targets.title(self.target)} must be a function, a class with a __call__ method "
+                    "or a fitted estimator"
                 )
             seeded = _check_signature(model, parameters, options, self.array)
             return _Function(model, self, options, seeded, held.pop_all())

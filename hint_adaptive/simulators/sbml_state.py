@@ -9,6 +9,12 @@ ARMED = f"{OWN}armed"
 """A parameter of models with delayed events. While it is 0, none of those is triggered."""
 ALIAS = f"{OWN}alias_"
 """Before an id that roadrunner reads as its clock, this names a parameter with that id's value."""
+HELD_UNTIL = f"{OWN}held_until"
+"""A parameter of models with events and changing conditions. Until this time, triggers keep a held value."""
+HELD = f"{OWN}held_"
+TRIGGER = f"{OWN}trigger_"
+"""Before an event's number, these name parameters with its trigger's held value and its real one, as 0 or 1."""
+_TIME = "http://www.sbml.org/sbml/symbols/time"
 _MATHML = "http://www.w3.org/1998/Math/MathML"
 _LISTS = (
     "listOfParameters",
@@ -16,6 +22,7 @@ _LISTS = (
     "listOfRules",
     "listOfConstraints",
     "listOfReactions",
+    "listOfEvents",
 )
 _QUANTITIES = ("listOfParameters", "listOfSpecies", "listOfCompartments", "listOfReactions")
 _TARGETS = {
@@ -26,14 +33,26 @@ _TARGETS = {
 }
 
 
-def restated(text: str) -> str | None:
-    """None if the model needs no change."""
+def restated(text: str, start: float = 0, switched: bool = False) -> str | None:
+    """None if the model needs no change.
+
+    Args:
+        start: The model's time when roadrunner's clock reads 0.
+        switched: Whether inputs jump in the middle of a run, as they do in experiments.
+    """
     document = minidom.parseString(text)
     models = _find(document, "model")
     if not models:
         return None
     model = _Model(document, models[0])
-    changes = [model.free_stoichiometries(), model.gate_delayed_events(), model.alias_times()]
+    changes = [
+        switched and model.steps_as_events(),
+        start != 0 and model.shift_time(start),
+        switched and model.hold_triggers(),
+        model.free_stoichiometries(),
+        model.gate_delayed_events(),
+        model.alias_times(),
+    ]
     return document.toxml() if any(changes) else None
 
 
@@ -43,9 +62,95 @@ def _find(node: minidom.Document | minidom.Element, tag: str) -> list[minidom.El
     return [element for element in found if "sbml.org/sbml/level" in (element.namespaceURI or "")]
 
 
+def _clocks(node: minidom.Element) -> list[minidom.Element]:
+    symbols = node.getElementsByTagNameNS(_MATHML, "csymbol")
+    return [symbol for symbol in symbols if symbol.getAttribute("definitionURL") == _TIME]
+
+
 class _Model:
     def __init__(self, document: minidom.Document, model: minidom.Element) -> None:
         self._document, self._model = document, model
+
+    def steps_as_events(self) -> bool:
+        """Events make each comparison with the time, so that the solver starts afresh at a step in an input.
+
+        To cross it with a species at 0, it would need steps too short for the clock to show.
+        """
+        comparisons: list[Any] = [
+            operator.parentNode
+            for tag in ("assignmentRule", "rateRule", "kineticLaw")
+            for place in _find(self._model, tag)
+            for name in ("lt", "leq", "gt", "geq")
+            for operator in place.getElementsByTagNameNS(_MATHML, name)
+        ]
+        names: dict[str, str] = {}
+        for comparison in filter(_clocks, comparisons):
+            if (text := comparison.toxml()) not in names:
+                names[text] = f"{OWN}step_{len(names)}"
+                self._follow(names[text], comparison)
+            outcome = self._math(f"<apply><gt/><ci>{names[text]}</ci><cn>0</cn></apply>")
+            comparison.parentNode.replaceChild(outcome.firstChild, comparison)
+        return bool(names)
+
+    def _follow(self, name: str, condition: Any) -> None:
+        """Adds a parameter that is 1 while the condition holds, and otherwise 0."""
+        self._add("listOfParameters", "parameter", id=name, value="0", constant="false")
+        initial = self._add("listOfInitialAssignments", "initialAssignment", symbol=name)
+        initial.appendChild(self._indicator([condition.cloneNode(True)]))
+        for value, operator in enumerate(("not", "and")):
+            event, trigger = (
+                self._add("listOfEvents", "event", id=f"{name}_{value}"),
+                self._element("trigger"),
+            )
+            if "level3" in (self._model.namespaceURI or ""):
+                event.setAttribute("useValuesFromTriggerTime", "true")
+                trigger.setAttribute("initialValue", "true")
+                trigger.setAttribute("persistent", "true")
+            math = event.appendChild(trigger).appendChild(self._math(f"<apply><{operator}/></apply>"))
+            math.getElementsByTagName("apply")[0].appendChild(condition.cloneNode(True))
+            assignments = event.appendChild(self._element("listOfEventAssignments"))
+            assignment = assignments.appendChild(self._element("eventAssignment"))
+            assignment.setAttribute("variable", name)
+            assignment.appendChild(self._math(f"<cn>{value}</cn>"))
+
+    def _indicator(self, condition: list[Any]) -> minidom.Element:
+        math = self._math("<piecewise><piece><cn>1</cn></piece><otherwise><cn>0</cn></otherwise></piecewise>")
+        for node in condition:
+            math.getElementsByTagName("piece")[0].appendChild(node)
+        return math
+
+    def shift_time(self, start: float) -> bool:
+        """Initial assignments and the first events are always worked out at 0 on roadrunner's clock."""
+        clocks = _clocks(self._model)
+        for clock in clocks:
+            shifted = self._math(f"<apply><plus/><cn>{start!r}</cn></apply>").getElementsByTagName("apply")[0]
+            assert clock.parentNode
+            clock.parentNode.replaceChild(shifted, clock)
+            shifted.appendChild(clock)
+        return bool(clocks)
+
+    def hold_triggers(self) -> bool:
+        """roadrunner sees a trigger turn true only as it integrates, and not when a value is set."""
+        formulas = [
+            math
+            for trigger in _find(self._model, "trigger")
+            for math in trigger.getElementsByTagNameNS(_MATHML, "math")
+        ]
+        clock = f'<csymbol encoding="text" definitionURL="{_TIME}">t</csymbol>'
+        for number, math in enumerate(formulas):
+            self._add("listOfParameters", "parameter", id=f"{HELD}{number}", value="0", constant="true")
+            self._add("listOfParameters", "parameter", id=f"{TRIGGER}{number}", constant="false")
+            rule = self._add("listOfRules", "assignmentRule", variable=f"{TRIGGER}{number}")
+            rule.appendChild(self._indicator(list(math.childNodes)))
+            held = self._math(
+                f"<apply><gt/><piecewise><piece><ci>{TRIGGER}{number}</ci>"
+                f"<apply><geq/>{clock}<ci>{HELD_UNTIL}</ci></apply></piece>"
+                f"<otherwise><ci>{HELD}{number}</ci></otherwise></piecewise><cn>0</cn></apply>"
+            )
+            math.appendChild(held.getElementsByTagName("apply")[0])
+        if formulas:
+            self._add("listOfParameters", "parameter", id=HELD_UNTIL, value="-INF", constant="true")
+        return bool(formulas)
 
     def free_stoichiometries(self) -> bool:
         """A stoichiometry that the model computes becomes a factor in the rate of a reaction of its own."""
@@ -128,9 +233,9 @@ class _Model:
         lists = {node.localName: node for node in self._model.childNodes if isinstance(node, minidom.Element)}
         if where not in lists:
             # Level 2 prescribes the order of a model's lists.
-            later = (*_LISTS[_LISTS.index(where) :], "listOfEvents")
+            later = _LISTS[_LISTS.index(where) + 1 :]
             lists[where] = self._element(where)
-            self._model.insertBefore(lists[where], next((lists[n] for n in later[1:] if n in lists), None))
+            self._model.insertBefore(lists[where], next((lists[n] for n in later if n in lists), None))
         element = self._element(tag)
         for key, value in attributes.items():
             element.setAttribute(key, value)

@@ -24,13 +24,18 @@ def title(target: Any) -> str:
     return target if isinstance(target, str) else getattr(target, "__qualname__", type(target).__qualname__)
 
 
+def is_estimator(model: Any) -> bool:
+    """Whether a model is evaluated by its `predict` method, as scikit-learn's are."""
+    return not callable(model) and callable(getattr(model, "predict", None))
+
+
 def _valid(target: Any) -> Any:
     if isinstance(target, str):
         place, _, name = target.strip().rpartition(":")
         names = name.split(".") + ([] if place.endswith(".py") else place.split("."))
         if all(part.isidentifier() for part in names) and place.isprintable():
             return target.strip()
-    elif callable(target):
+    elif callable(target) or is_estimator(target):
         return target
     raise ValueError(f'must be "model.py:name" or "package.module:name", not {target!r:.80}')
 
@@ -70,6 +75,8 @@ def resolve(target: Target, folder: Path, sources: Sources) -> tuple[Target, Sou
 
 def identify(target: Target, sources: Sources, what: str) -> dict[str, str]:
     """Fingerprint labels for a resolved target."""
+    if is_estimator(target):
+        return {f"the {what}'s class": title(target)}
     if not isinstance(target, str):
         return {f"the {what}'s code": code_digest(target)}
     place, _, name = target.rpartition(":")

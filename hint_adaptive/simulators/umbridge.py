@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, field_validator
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.exchange import parse_json
-from hint_adaptive.simulators.external import CrashError, ExternalBackend, Outline, require
+from hint_adaptive.simulators.external import MOST_NUMBERS, CrashError, ExternalBackend, Outline, require
 from hint_adaptive.simulators.waiting import announced
 
 _ANSWER_SECONDS = 20
@@ -22,8 +22,6 @@ _UNAVAILABLE = (429, 502, 503)
 _GATEWAY_TIMEOUT = 504
 _RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16)
 """A server that restarts within their sum costs no evaluations."""
-_MOST_NUMBERS = 20
-"""Without `outputs`, this many numbers are each an output; more are read as one trace for each vector."""
 
 
 class UmbridgeBackend(ExternalBackend):
@@ -106,7 +104,7 @@ class _Server(Simulator):
         self._vectors = list(itertools.pairwise([0, *itertools.accumulate(inputs)]))
         self._sizes = self._ask("/OutputSizes", self._request)["outputSizes"]
         total = sum(self._sizes)
-        count = total if total <= _MOST_NUMBERS else len(self._sizes)
+        count = total if total <= MOST_NUMBERS else len(self._sizes)
         self._outputs = backend.outputs or (["y"] if count == 1 else [f"y{i}" for i in range(count)])
         if len(self._outputs) not in (total, len(self._sizes)):
             raise SimulatorError(
