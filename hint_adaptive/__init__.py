@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 
 if TYPE_CHECKING:
-    from hint_adaptive.api import explain, explore, load
+    from hint_adaptive.api import analyze, explain, explore, load
     from hint_adaptive.campaign import Campaign
     from hint_adaptive.explanations.document import Explanation
     from hint_adaptive.report.report import Report
@@ -26,6 +26,7 @@ __all__ = [
     "SimulatorError",
     "SpecError",
     "StoreError",
+    "analyze",
     "explain",
     "explore",
     "from_array",
@@ -41,6 +42,7 @@ _HOMES = {
     "Integer": "study.spec",
     "Real": "study.spec",
     "Report": "report.report",
+    "analyze": "api",
     "explain": "api",
     "explore": "api",
     "from_array": "simulators",

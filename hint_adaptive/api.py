@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from hint_adaptive.explanations.document import Explanation
 from hint_adaptive.explanations.relevance import with_relevances
 from hint_adaptive.explanations.request import DEFAULT_BUDGET
 from hint_adaptive.inputs.functions import functions_loaded
+from hint_adaptive.inputs.runs import parameters_in, read_runs, runs_in
+from hint_adaptive.inputs.sheets import read_sheet
 from hint_adaptive.readouts import check_missing, check_readouts
 from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.report.progress import progress_bar
@@ -53,6 +56,7 @@ def explore(
     prior: Literal["add", "multiply"] = _DEFAULT["prior"],
     missing: Missing = _DEFAULT["missing"],
     reference: Callable[..., Any] | str | None = None,
+    runs: Any = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Report:
@@ -89,6 +93,8 @@ def explore(
         prior: "multiply" expects effects to multiply, and so ranks log|y|.
         missing: What the model returns for no value, such as -9999: a number, a list, or a dict by output.
         reference: A cheap model with the same parameters and outputs. Only departures from it are ranked.
+        runs: Runs made elsewhere, to start from: a data frame, or the path of a CSV file or a workbook, with a
+            column for each parameter and each output. They are not charged, but a few are made again.
         store: A file that keeps every evaluation. The same call resumes it, and a larger budget extends it.
             Without one, a study that has cost over a minute is kept in the state folder: see `report.store`.
         progress: Whether to show a progress bar on standard error.
@@ -110,7 +116,48 @@ def explore(
             stop_when_settled=stop_when_settled,
             prior=prior,
         ).changed(readouts=readouts, missing=missing, constraints=constraints, groups=groups)
-    return run(study, backend, workers, path, progress)[0]
+    return run(study, backend, workers, path, progress, runs)[0]
+
+
+def analyze(
+    runs: Any,
+    parameters: Any = None,
+    *,
+    outputs: str | Sequence[str] = (),
+    constraints: Sequence[str] = (),
+    groups: Mapping[str, Sequence[str]] | None = None,
+    seed: int = _DEFAULT["seed"],
+    threshold: float = _DEFAULT["threshold"],
+    prior: Literal["add", "multiply"] = _DEFAULT["prior"],
+    missing: Missing = _DEFAULT["missing"],
+) -> Report:
+    """The report of runs that were made elsewhere. It needs no simulator. The rest is as in `explore`.
+
+    Args:
+        runs: A data frame, or the path of a CSV file or a workbook, with a column for each parameter and each
+            output.
+        parameters: As in `explore`, or a list of columns, each over the range that it covers. By default
+            every column but the outputs.
+        outputs: The columns to rank. By default every other column of numbers; without `parameters`, those
+            named like "y" or "output", or else the last.
+    """
+    outputs = [outputs] if isinstance(outputs, str) else list(outputs)
+    listed = isinstance(parameters, list | tuple) and all(isinstance(name, str) for name in parameters)
+    remarks = []
+    if parameters is None or listed:
+        sheet = read_sheet(runs, [*(parameters or ()), *outputs] if listed else ())
+        parameters, remark = parameters_in(sheet, parameters or (), outputs)
+        remarks.append(remark)
+    else:
+        sheet = read_sheet(runs, parameters := inputs.as_parameters(parameters))
+    with checked():
+        study = Study(
+            parameters=parameters, seed=seed, threshold=threshold, prior=prior, budget=None, timeout=None
+        ).changed(missing=missing, constraints=constraints, groups=groups)
+    table, builder = runs_in(sheet, study, outputs), EvidenceBuilder(study)
+    builder.take(replace(table, remarks=(*remarks, *table.remarks)))
+    check_missing(study, (evidence := builder.evidence()).outputs)
+    return Report(evidence)
 
 
 def store_path(store: object) -> Path:
@@ -156,15 +203,27 @@ def open_study(
 
 
 def run(
-    study: Study, backend: simulators.Backend, workers: int | None, store: Path | None, progress: bool
+    study: Study,
+    backend: simulators.Backend,
+    workers: int | None,
+    store: Path | None,
+    progress: bool,
+    runs: Any = None,
 ) -> tuple[Report, bool]:
     """The report, and whether the study ran to its end and not to a Ctrl-C."""
     store = store and store.absolute()  # Before the user's code can change the working folder.
+    if runs is not None and backend.reference is not None:
+        raise SpecError(
+            "imported runs have no values of the reference model; give either runs or a reference"
+        )
+    table = None if runs is None else read_runs(runs, study)
     with (
         functions_loaded(study.check_budget()) as study,
         open_study(study, backend, workers, store, autosave=True) as controller,
     ):
         try:
+            if table:
+                controller.import_runs(table)
             with progress_bar(study.budget, controller, shown=progress) as tick:
                 finished = controller.run(tick=tick)
         except KeyboardInterrupt:

@@ -11,9 +11,11 @@ from hint_adaptive import api, inputs
 from hint_adaptive.controller import AskingController
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.functions import functions_loaded
+from hint_adaptive.inputs.runs import read_runs
 from hint_adaptive.report.report import Report
 from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
+from hint_adaptive.study.records import Imported
 from hint_adaptive.study.runs import Run, Told
 from hint_adaptive.study.space import Space
 from hint_adaptive.study.spec import Study, checked
@@ -35,12 +37,18 @@ class Campaign:
     Args:
         parameters: As in `explore`. None takes those of `store`.
         store: A file that keeps every run. If it holds a study, that goes on with the settings it had.
+        runs: Runs made elsewhere, as in `explore`. The first few that are asked for repeat some of them.
         settings: Those of `explore` that do not concern its model or its workers. A run that has not been
             told within `timeout` seconds is handed out again.
     """
 
     def __init__(
-        self, parameters: Any = None, *, store: str | os.PathLike[str] | None = None, **settings: Any
+        self,
+        parameters: Any = None,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        runs: Any = None,
+        **settings: Any,
     ) -> None:
         self._path = None if store is None else api.store_path(store)
         if parameters is not None:
@@ -51,7 +59,8 @@ class Campaign:
         self._controller: AskingController
         self._journal: journal.Journal | None = None
         with ExitStack() as functions:
-            self._open(functions.enter_context(functions_loaded(_study(self._path, settings))))
+            study = functions.enter_context(functions_loaded(_study(self._path, settings)))
+            self._open(study, None if runs is None else read_runs(runs, study))
             self._functions = functions.pop_all()
 
     def ask(self, count: int = 1) -> list[Run]:
@@ -103,7 +112,7 @@ class Campaign:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, study: Study) -> None:
+    def _open(self, study: Study, table: Imported | None) -> None:
         fingerprint = ToldBackend().fingerprint()
         with ExitStack() as held:
             if self._path:
@@ -111,6 +120,8 @@ class Campaign:
             writer = self._journal or journal.Autosave(study, fingerprint)
             held.callback(writer.close)
             self._controller = AskingController(study, writer)
+            if table:
+                self._controller.import_runs(table)
             if self._journal:
                 self._journal.release()
             self._held = held.pop_all()

@@ -38,7 +38,11 @@ def unseen(table: Imported, earlier: Sequence[Imported]) -> Imported | None:
         new &= ~known
         for name, heading in _headings(table, list(old.outputs)).items():
             # Where a point was repeated, the last run stands for all.
-            now = {key: value for key, value in zip(keys, table.outputs[heading].tolist(), strict=True) if key in at}
+            now = {
+                key: value
+                for key, value in zip(keys, table.outputs[heading].tolist(), strict=True)
+                if key in at
+            }
             was = old.outputs[name][[at[key] for key in now]]
             changed = ~np.isclose(was, list(now.values()), 1e-12, 0, equal_nan=True)
             repeated = len(now) < known.sum() or len(at) < len(old.points)
@@ -72,7 +76,9 @@ def as_outputs(table: Imported, outputs: Mapping[str, Output]) -> Imported:
         )
     remarks = table.remarks
     if rest := [heading for heading in table.outputs if heading not in headings.values()]:
-        remarks += (f"These imported columns are not numbers that the model returns: {', '.join(rest):.300}.",)
+        remarks += (
+            f"These imported columns are not numbers that the model returns: {', '.join(rest):.300}.",
+        )
     renamed = {name: table.outputs[heading] for name, heading in headings.items()}
     return replace(table, outputs=renamed, remarks=remarks)
 
@@ -82,7 +88,8 @@ def controls(table: Imported, count: int) -> Ints:
     values = np.array(list(table.outputs.values()))
     whole = np.flatnonzero((given := np.isfinite(values).sum(axis=0)) == given.max())
     ordered = whole[np.argsort(values[0, whole], kind="stable")]
-    return np.unique(ordered[((np.arange(count) + 0.5) / max(count, 1) * len(ordered)).astype(int)])
+    places = ((np.arange(count) + 0.5) / max(count, 1) * len(ordered)).astype(int)
+    return np.asarray(np.unique(ordered[places]))
 
 
 def control_rows(evidence: Evidence, point: Floats) -> Ints:
@@ -101,15 +108,21 @@ def _tolerance(space: Space, points: Floats, values: Floats, rows: Ints) -> Floa
     for axis, unit in zip(space.axes, points.T, strict=True):
         if not axis.discrete:
             # Twelve digits undo the round-off of the way to unit coordinates and back.
-            written = np.array([float(f"{x:.12g}") for x in axis.numbers(unit[np.r_[rows, : min(len(unit), 500)]])])
+            written = np.array(
+                [float(f"{x:.12g}") for x in axis.numbers(unit[np.r_[rows, : min(len(unit), 500)]])]
+            )
             at = written[: len(rows)]
             moved += np.abs(axis.unit(at + Rounding.of(written).gaps(at) / 2) - axis.unit(at))
     share = _SAME + np.minimum(_STEEPNESS * moved, _MOST_ROUNDING)
-    return np.asarray(share * np.nanstd(values) + Rounding.of(values).gaps(values[rows]) + 1e-12 * np.abs(values[rows]))
+    return np.asarray(
+        share * np.nanstd(values) + Rounding.of(values).gaps(values[rows]) + 1e-12 * np.abs(values[rows])
+    )
 
 
 def _words(space: Space, name: str, point: Floats, old: float, new: float) -> str:
-    where = ", ".join(f"{key}={x:.6g}" if isinstance(x, float) else f"{key}={x!r}" for key, x in space.point(point).items())
+    where = ", ".join(
+        f"{key}={x:.6g}" if isinstance(x, float) else f"{key}={x!r}" for key, x in space.point(point).items()
+    )
     return f"at {where:.600}, {name} is {old:.8g} in the table, and the model gives {new:.8g}"
 
 
@@ -126,7 +139,9 @@ def difference(evidence: Evidence, table: Imported, rows: Ints) -> str | None:
             continue
         new, at = [each for each, wanted in zip(new, known, strict=True) if wanted], rows[known]
         counts, means = np.array([len(each) for each in new]), np.array([each.mean() for each in new])
-        excess = np.maximum(np.abs(means - column[at]) - _tolerance(evidence.space, table.points, column, at), 0)
+        excess = np.maximum(
+            np.abs(means - column[at]) - _tolerance(evidence.space, table.points, column, at), 0
+        )
         allowed = 0.0
         if freedom := int((counts - 1).sum()):
             variance = sum(each.var() * len(each) for each in new) / freedom
@@ -146,9 +161,12 @@ def doubts(evidence: Evidence, name: str, noise: float) -> list[str]:
     points, column = evidence.points(imported), values[imported]
     for point, new in zip(evidence.points(rows), values[rows], strict=True):
         at = np.flatnonzero((points == point).all(axis=1) & np.isfinite(column))
-        if len(at) and (
-            np.abs(column[at] - new) > _tolerance(evidence.space, points, column, at) + _NOISES * noise
-        ).all():
+        if (
+            len(at)
+            and (
+                np.abs(column[at] - new) > _tolerance(evidence.space, points, column, at) + _NOISES * noise
+            ).all()
+        ):
             words = _words(evidence.space, name, point, column[at[0]], new)
             return [f"The imported runs may be another model's, unless it is random: {words}."]
     return []

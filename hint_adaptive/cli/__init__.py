@@ -13,6 +13,7 @@ _COMMANDS = {
     "run": "run:command",
     "ask": "asking:ask",
     "tell": "asking:tell",
+    "analyze": "analyze:command",
     "report": "report:command",
     "explain": "explain:command",
     "serve": "serve:command",

@@ -20,7 +20,9 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     help="A parameter table or a study file. Default: every column but the outputs, over its range.",
 )
 @click.option("--output", "outputs", multiple=True, help="A column of results; may be repeated.")
-@click.option("--missing", type=float, multiple=True, help="A value that stands for no result; may be repeated.")
+@click.option(
+    "--missing", type=float, multiple=True, help="A value that stands for no result; may be repeated."
+)
 @options.by
 @click.option("--html", type=_FILE, help="Also write the ranking and the maps as one self-contained page.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the rankings document of the first output.")
@@ -47,7 +49,9 @@ def command(
         study = inputs.read_study(parameters).study
         kept = ("parameters", "constraints", "groups", "missing", "prior", "threshold", "seed")
         settings = {key: getattr(study, key) for key in kept}
-    report = api.analyze(runs, outputs=outputs, **settings | ({"missing": missing} if missing else {}))
+    if missing:
+        settings["missing"] = missing
+    report = api.analyze(runs, outputs=outputs, **settings)
     if as_json:
         click.echo(report.document(by).model_dump_json(indent=2))
     else:

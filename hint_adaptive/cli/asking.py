@@ -40,7 +40,7 @@ def ask(
     if out and out.resolve() in (study_file.resolve(), store.resolve()):
         raise click.UsageError("the study, its store and the file to write need different paths")
     settings = _settings(read) | ({} if budget is None else {"budget": budget})
-    with Campaign(store=store, **settings) as campaign, campaign.turn() as controller:
+    with Campaign(store=store, runs=read.runs, **settings) as campaign, campaign.turn() as controller:
         if out:
             _refuse_to_overwrite(out, controller)
         if pending:

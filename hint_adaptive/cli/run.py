@@ -19,6 +19,7 @@ from hint_adaptive.system.signals import sigterm_as_ctrl_c
 )
 @click.option("--budget", type=int, help="Evaluations in all, instead of the file's.")
 @click.option("--workers", type=int, help="Ray actors; 0 runs without Ray. Default: every core.")
+@click.option("--runs", type=click.Path(path_type=Path), help="A table of runs made elsewhere, to start from.")
 @options.by
 @click.option("--output", help="The output to show. Default: the first few, or with --json the first.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the rankings document.")
@@ -27,6 +28,7 @@ def command(
     store: Path | None,
     budget: int | None,
     workers: int | None,
+    runs: Path | None,
     by: options.Order,
     output: str | None,
     as_json: bool,
@@ -42,9 +44,8 @@ def command(
     # It may come while the workers start or the ranking is worked out, and then there is nothing to show.
     with sigterm_as_ctrl_c() as caught, suppress(KeyboardInterrupt):
         with redirect_stdout(sys.stderr):  # Ray announces a dead worker on standard output.
-            report, ended = api.run(
-                study, read.backend, read.workers if workers is None else workers, store, read.progress
-            )
+            workers = read.workers if workers is None else workers
+            report, ended = api.run(study, read.backend, workers, store, read.progress, runs or read.runs)
         if as_json:
             click.echo(report.document(by, output).model_dump_json(indent=2))
         else:

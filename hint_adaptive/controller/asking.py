@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hint_adaptive.checks import imported
 from hint_adaptive.checks.control_runs import Reading, reading
 from hint_adaptive.controller.base import POLL_SECONDS, BaseController, Planner, is_empty
 from hint_adaptive.errors import SpecError
@@ -16,7 +17,7 @@ from hint_adaptive.readouts.names import COMPANIONS
 from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
-from hint_adaptive.study.records import Asked, Ints, Record, Results
+from hint_adaptive.study.records import Asked, Imported, Ints, Record, Results, Role
 from hint_adaptive.study.runs import MAX_ASKED, Run, Told
 from hint_adaptive.study.spec import MAX_OUTPUTS, Study, Value
 from hint_adaptive.workers.evaluator import MAX_MESSAGE, cause
@@ -134,6 +135,7 @@ class AskingController(BaseController):
             self._commit(gather(np.array(list(new)), [outcome for outcome, _ in new.values()], 0.0))
             self._name_late(self._builder.asked)
             self._estimate_time(self.untold)
+            self._warn_of_imports(np.array(list(new)))
             self._freeze(self._builder.round_ends[-1], final=self.finished)
         return Receipt(len(new), repeated, refused)
 
@@ -180,6 +182,24 @@ class AskingController(BaseController):
 
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
         raise SpecError("this study's runs are made elsewhere, so explain it with a budget of 0")
+
+    def _import(self, table: Imported, controls: Ints) -> None:
+        """The control runs are the next to be handed out. If they differ, `tell` and the report say so."""
+        if outputs := self.report().evidence.outputs:
+            table = imported.as_outputs(table, outputs)
+        self._commit(table)
+        if len(controls):
+            draft = Draft(self.report().evidence)
+            draft.points(table.points[controls], Role.CONTROL, table.seeds[controls])
+            self._open(draft.round())
+
+    def _warn_of_imports(self, told: Ints) -> None:
+        if (self._builder.design().rows.role[told // self.study.copies] == Role.CONTROL).any():
+            evidence = self.report().evidence
+            for doubt in [each for name in evidence.outputs for each in imported.doubts(evidence, name, 0)][
+                :1
+            ]:
+                _log.warning("%s", doubt)
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Results):

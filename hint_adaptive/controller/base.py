@@ -1,6 +1,7 @@
 """What every controller does: keep the journal and the evidence in step, and hand out reports."""
 
 import datetime
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from hint_adaptive.checks import imported
 from hint_adaptive.errors import SpecError
 from hint_adaptive.report.report import Report
 from hint_adaptive.sampling import Draft
@@ -24,6 +26,7 @@ Planner = Callable[[Evidence, int, int], Round]
 
 POLL_SECONDS = 0.1
 _MOST_NAMED = 10
+_log = logging.getLogger(__name__)
 
 
 class BaseController(ABC):
@@ -60,6 +63,10 @@ class BaseController(ABC):
     @abstractmethod
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
         """Makes the draft's runs before any others."""
+
+    @abstractmethod
+    def _import(self, table: Imported, controls: Ints) -> None:
+        """Commits a table, and sees to the control runs at these of its rows."""
 
     @property
     def study(self) -> Study:
@@ -108,6 +115,14 @@ class BaseController(ABC):
             raise SpecError("the budget is spent; raise it before you focus")
         self.focus_runs = None
         self._focuses.append(focus)
+
+    def import_runs(self, table: Imported) -> None:
+        """Takes the rows that it does not have yet, and has a few of them made again. Not during `run`."""
+        if new := imported.unseen(table, self._imported):
+            for remark in new.remarks:
+                _log.warning("%s", remark)
+            affordable = self._unspent // self.study.copies
+            self._import(new, imported.controls(new, min(imported.CONTROLS, -(-max(affordable, 0) // 10))))
 
     def count_finished(self, runs: range) -> int:
         return int(self._builder.finished[runs.start : runs.stop].sum())

@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hint_adaptive.checks import imported
 from hint_adaptive.checks.hangs import HangWatch
 from hint_adaptive.checks.model_checker import ModelChecker
 from hint_adaptive.checks.triage import FailureTriage
 from hint_adaptive.controller.base import POLL_SECONDS, BaseController, Planner, is_empty
 from hint_adaptive.controller.lookahead import Lookahead
-from hint_adaptive.errors import SimulatorError
+from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
-from hint_adaptive.study.records import Ints, Record, Results, Retry
+from hint_adaptive.study.records import Floats, Imported, Ints, Record, Results, Retry, Role
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.signals import uninterrupted
 from hint_adaptive.workers.base import Runner
@@ -109,14 +110,50 @@ class Controller(BaseController):
 
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
         self._check()
-        runs = self._open(draft.round())
+        self._finish(self._open(draft.round()))
+        return rows, self._builder.evidence()
+
+    def _finish(self, runs: Ints) -> None:
         while len(unfinished := runs[~self._builder.finished[runs]]):
             self._submit(unfinished, urgent=True)
             while self._in_flight or self._uncommitted or self._triage:
                 self._collect(POLL_SECONDS)
                 self._check()
             self._waiting = self._waiting[~np.isin(self._waiting, runs)]
-        return rows, self._builder.evidence()
+
+    def _import(self, table: Imported, controls: Ints) -> None:
+        """A table that is not this model's is refused. Only the control runs are then stored."""
+        if not len(controls):
+            raise SpecError("the budget is spent; raise it, so that a few of the new runs can be checked")
+        self._check()
+        self._review()
+        points = table.points[controls]
+        evidence = self._control(points, table.seeds[controls], times=1)
+        if not evidence.outputs:
+            raise SimulatorError(
+                f"the model fails where the imported runs worked: {evidence.failures[-1].message}"
+            )
+        table = imported.as_outputs(table, evidence.outputs)
+        if imported.difference(evidence, table, controls):
+            evidence = self._control(points, None, times=1 + imported.REPEATS)
+            if difference := imported.difference(evidence, table, controls):
+                raise SpecError(f"the imported runs are not this model's: {difference}")
+        self._commit(table)
+
+    def _control(self, points: Floats, seeds: Ints | None, times: int) -> Evidence:
+        """Sees that each point has had so many control runs, as far as the budget goes."""
+        draft = Draft(evidence := self._builder.evidence())
+        made = [imported.control_rows(evidence, point) for point in points]
+        lacking = np.repeat(np.arange(len(points)), [max(times - len(rows), 0) for rows in made])
+        lacking = lacking[: max(self._unspent // self.study.copies, 0)]
+        if len(lacking):
+            made.append(
+                draft.points(points[lacking], Role.CONTROL, None if seeds is None else seeds[lacking])
+            )
+            self._open(draft.round())
+        copies = self.study.copies
+        self._finish((np.concatenate(made)[:, None] * copies + np.arange(copies)).ravel())
+        return self._builder.evidence()
 
     def _check(self, *, feeding: bool = False) -> None:
         """Makes sure of the model: that it is working, and that it is the same."""

@@ -45,8 +45,8 @@ def read_results(path: Path, parameters: Mapping[str, Parameter]) -> ResultTable
     }
     failure = None if "failure" in parameters else sheet.find("failure", parameters)
     failure = failure if failure and np.isnan(failure.numbers).all() else None
-    known = {id(column) for column in (ids, failure, sheet.find("seed", parameters), *given.values())}
-    others = [column for column in sheet.columns if id(column) not in known and not is_numbering(column)]
+    known = {ids, failure, sheet.find("seed", parameters), *given.values()}
+    others = [column for column in sheet.columns if column not in known and not column.is_numbering]
     outputs = {column.heading: column for column in others if column.is_numeric}
     if len(outputs) < sum(column.is_numeric for column in others):
         raise SpecError(f"{sheet.name} has two columns with the same heading; rename one")
@@ -58,11 +58,6 @@ def read_results(path: Path, parameters: Mapping[str, Parameter]) -> ResultTable
         )
     _read_rows(table, sheet, ids, outputs, failure, _values(given, parameters))
     return table
-
-
-def is_numbering(column: Column) -> bool:
-    """Whether it is the index that a data frame was saved with."""
-    return not column.heading or column.heading.startswith("Unnamed: ")
 
 
 def _values(given: dict[str, Column], parameters: Mapping[str, Parameter]) -> list[dict[str, Value]]:

@@ -13,9 +13,19 @@ from hint_adaptive.readouts.names import COMPANIONS
 from hint_adaptive.study.axis import Axis
 from hint_adaptive.study.records import SEED_RANGE, Bools, Floats, Imported, Ints
 from hint_adaptive.study.space import Space
-from hint_adaptive.study.spec import MAX_CHOICES, MAX_NAME_LENGTH, MAX_OUTPUTS, REFERENCE, Parameter, Study, Value
+from hint_adaptive.study.spec import (
+    MAX_CHOICES,
+    MAX_NAME_LENGTH,
+    MAX_OUTPUTS,
+    REFERENCE,
+    Parameter,
+    Study,
+    Value,
+)
 
-_BOOKKEEPING = re.compile(r"(run|eval|job|sample|case|row)?[ _]?(id|index|no|number)|run|seed|role|failure", re.I)
+_BOOKKEEPING = re.compile(
+    r"(run|eval|job|sample|case|row)?[ _]?(id|index|no|number)|run|seed|role|failure", re.I
+)
 _RESULT = re.compile(r"(y|out(put)?|result|response(_fn)?|qoi|target|objective)[ _]?\d*", re.I)
 _SLACK = 1e-5
 """Of a range. A run at a bound may have been written with few digits."""
@@ -30,7 +40,9 @@ def read_runs(source: Any, study: Study) -> Imported:
 def runs_in(sheet: Sheet, study: Study, outputs: Sequence[str] = ()) -> Imported:
     """The rows that lie within the study, with remarks on the rest. By default every other column is an output."""
     if study.strategy == "paper":
-        raise SpecError('the published estimator takes only its own stencils; use runs with strategy="adaptive"')
+        raise SpecError(
+            'the published estimator takes only its own stencils; use runs with strategy="adaptive"'
+        )
     space, remarks = Space.of(study), list[str]()
     given = {name: column for name in study.parameters if (column := sheet.find(name, study.parameters))}
     if absent := [name for name in space.names if name not in given]:
@@ -42,7 +54,9 @@ def runs_in(sheet: Sheet, study: Study, outputs: Sequence[str] = ()) -> Imported
 
     def leave_out(rows: Bools, why: str) -> None:
         if len(found := np.flatnonzero(rows & kept)):
-            remarks.append(f"{len(found):,} of {len(sheet):,} left out, {why}: {sheet.rows_named(found.tolist())}.")
+            remarks.append(
+                f"{len(found):,} of {len(sheet):,} left out, {why}: {sheet.rows_named(found.tolist())}."
+            )
             kept[found] = False
 
     leave_out(np.isin(np.arange(len(sheet)), summary_rows(sheet)), "as sums or means")
@@ -111,7 +125,9 @@ def _values(sheet: Sheet, study: Study, columns: list[Column], remarks: list[str
             raise SpecError(f"{sheet.name}: {name!r:.80} cannot name an output; rename the column")
         if strays := column.strays:
             word = next(iter(strays.values()))
-            remarks.append(f"{name} is a gap where it holds text such as {word!r:.40}: {sheet.rows_named(strays)}.")
+            remarks.append(
+                f"{name} is a gap where it holds text such as {word!r:.40}: {sheet.rows_named(strays)}."
+            )
         values[name] = without_missing(study, name, column.numbers)
     return values
 
@@ -122,7 +138,9 @@ def _unit(column: Column, axis: Axis) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         unit = axis.unit(np.rint(numbers) if axis.discrete else numbers)
     whole = np.abs(numbers - np.rint(numbers)) < 1e-9 if axis.discrete else True
-    return np.where(whole & (np.abs(unit - 0.5) <= 0.5 + _SLACK * (not axis.discrete) + 1e-15), unit.clip(0, 1), np.nan)
+    return np.where(
+        whole & (np.abs(unit - 0.5) <= 0.5 + _SLACK * (not axis.discrete) + 1e-15), unit.clip(0, 1), np.nan
+    )
 
 
 def _allowed(axis: Axis) -> str:
@@ -146,7 +164,9 @@ def _seeds(sheet: Sheet, study: Study) -> Ints:
     return seeds
 
 
-def parameters_in(sheet: Sheet, names: Sequence[str], outputs: Sequence[str]) -> tuple[dict[str, Parameter], str]:
+def parameters_in(
+    sheet: Sheet, names: Sequence[str], outputs: Sequence[str]
+) -> tuple[dict[str, Parameter], str]:
     """Parameters over the ranges that their columns cover, and a remark that says so.
 
     Without `names`, every column is one but the outputs: those given, those named as results, or the last.
@@ -157,7 +177,9 @@ def parameters_in(sheet: Sheet, names: Sequence[str], outputs: Sequence[str]) ->
         others = [column for column in _others(sheet, ()) if column.is_numeric or _is_choice(column)]
         numeric = [column for column in others if column.is_numeric and not _is_constant(column)]
         results = [_required(sheet, name) for name in outputs]
-        results = results or [column for column in numeric if _RESULT.fullmatch(column.heading)] or numeric[-1:]
+        results = (
+            results or [column for column in numeric if _RESULT.fullmatch(column.heading)] or numeric[-1:]
+        )
         columns = {each.heading: each for each in others if each not in results and not _is_constant(each)}
     runs = ~np.isin(np.arange(len(sheet)), summary_rows(sheet))
     parameters = {name: _covered(sheet, column, runs) for name, column in columns.items()}

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|
 _Line = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     heading: str
     numbers: Floats
@@ -46,7 +47,7 @@ class Column:
         blank[list(self.words)] = False
         return blank
 
-    @property
+    @cached_property
     def strays(self) -> dict[int, str]:
         """The words that do not just say that there is no value."""
         return {row: word for row, word in self.words.items() if not _NO_VALUE.fullmatch(word)}
@@ -54,6 +55,11 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         return len(self.strays) <= int(np.isfinite(self.numbers).sum())
+
+    @property
+    def is_numbering(self) -> bool:
+        """Whether it is the index that a data frame was saved with."""
+        return not self.heading or self.heading.startswith("Unnamed: ")
 
     def positions(self, choices: Sequence[Any]) -> Floats:
         """Of each cell among the choices; NaN if it is none of them."""

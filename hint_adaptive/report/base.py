@@ -9,6 +9,7 @@ import numpy as np
 
 from hint_adaptive.analysis import Ranking, estimate, importance
 from hint_adaptive.analysis.bounds import failure_groups
+from hint_adaptive.checks.imported import doubts
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts.output import quantity
 from hint_adaptive.report import formatting, remarks
@@ -177,13 +178,17 @@ class BaseReport:
             sd=found.sd,
             step=found.step.size,
             step_reason=found.step.reason,
-            pilot=ranking.pilot(),
+            pilot=(pilot := ranking.pilot()),
             settled=ranking.settled,
             hidden_share=share,
             hidden_effect=ranking.hidden_effect,
             hidden=formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None),
             failure_groups=self.failure_groups,
             gap_groups=self.gap_groups,
-            remarks=[*self.evidence.import_remarks, *remarks.on_values(self.evidence, name)],
+            remarks=[
+                *self.evidence.import_remarks,
+                *doubts(self.evidence, name, pilot.noise),
+                *remarks.on_values(self.evidence, name),
+            ],
             about=found.differences.output.about if found.differences.output else None,
         )
