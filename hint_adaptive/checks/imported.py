@@ -89,7 +89,8 @@ def controls(table: Imported, count: int) -> Ints:
     whole = np.flatnonzero((given := np.isfinite(values).sum(axis=0)) == given.max())
     ordered = whole[np.argsort(values[0, whole], kind="stable")]
     places = ((np.arange(count) + 0.5) / max(count, 1) * len(ordered)).astype(int)
-    return np.asarray(np.unique(ordered[places]))
+    rows: Ints = np.unique(ordered[places])
+    return rows
 
 
 def control_rows(evidence: Evidence, point: Floats) -> Ints:

@@ -8,7 +8,12 @@ from hint_adaptive.inputs.sheets import read_sheet
 from hint_adaptive.study.spec import Study
 
 STUDY = Study(
-    parameters={"a": (0, 2000), "k": ha.Real(1e-3, 10, log=True), "n": ha.Integer(1, 5), "m": ha.Choice(["x", "y z"])}
+    parameters={
+        "a": (0, 2000),
+        "k": ha.Real(1e-3, 10, log=True),
+        "n": ha.Integer(1, 5),
+        "m": ha.Choice(["x", "y z"]),
+    }
 )
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
