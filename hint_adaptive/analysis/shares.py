@@ -1,7 +1,7 @@
 """Shares of one output's variance, from its table if every combination was run, and otherwise from its fit."""
 
 import math
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from hint_adaptive.analysis.missed import Missed
 from hint_adaptive.analysis.sampled import Inputs, Sampled
 from hint_adaptive.analysis.tabulated import Tabulated
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
-from hint_adaptive.study.space import Axis
 
-_MOST_CELLS = 2**14
+_MOST_WITH_GAPS = 2**13
+"""A table with gaps can cost the square of its size."""
 _WORK = (2e6, 5e6)
 """Draws times fitted points times axes, at first and at most."""
 _DRAWS = (2**10, 2**12, 2**15)
@@ -28,12 +28,6 @@ _POSTERIOR_DRAWS = 32
 _MOST_NEIGHBOURS = 2000
 _LEAST_WORKING = 0.02
 _BACKGROUNDS = 32
-
-
-def _widths(axis: Axis) -> Floats:
-    """How likely each level of a discrete axis is, before its distribution."""
-    borders = np.arange(axis.low - 0.5, axis.high + 1)
-    return np.diff(axis.unit(borders.clip(axis.low, axis.high)) if axis.log else borders)
 
 
 class Shares:
@@ -58,21 +52,21 @@ class Shares:
 
     @cached_property
     def _table(self) -> Tabulated | None:
-        d, space = self.differences, self.space
-        shape = [int(axis.high - axis.low) + 1 for axis in space.axes] if space.discrete.all() else None
-        if d.noisy or not self.unit or not shape or math.prod(shape) > _MOST_CELLS:
+        lattice = self.space.lattice
+        if not lattice or not self.unit or self.differences.noisy:
             return None
-        levels = [axis.unit(np.arange(axis.low, axis.high + 1)) for axis in space.axes]
-        grid = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, space.size)
-        columns = zip(space.axes, d.evidence.points(self._rows).T, strict=True)
-        cells = np.ravel_multi_index([(axis.numbers(x) - axis.low).astype(int) for axis, x in columns], shape)
-        widths = reduce(np.multiply.outer, map(_widths, space.axes)).ravel()
-        weights = widths * space.density(grid) * space.valid(grid)
-        if not np.isin(np.flatnonzero(weights), cells).all():
-            return None
-        values = np.full(len(grid), np.nan)
+        cells = lattice.locate(self.differences.evidence.points(self._rows))
+        values, chances = (
+            np.full(len(lattice.valid), np.nan),
+            lattice.probability(np.arange(len(lattice.valid))),
+        )
         np.fmax.at(values, cells, self._scaled(self._values))
-        return Tabulated(levels, np.where(weights > 0, values, np.nan).reshape(shape), weights.reshape(shape))
+        if not np.isin(np.flatnonzero(lattice.valid), cells).all() or not np.nanstd(values[chances > 0]):
+            return None
+        if np.isnan(values).any() and len(values) > _MOST_WITH_GAPS:
+            return None
+        levels = [axis.unit(np.arange(axis.low, axis.high + 1)) for axis in self.space.axes]
+        return Tabulated(levels, values.reshape(lattice.shape), chances.reshape(lattice.shape))
 
     @cached_property
     def _validity(self) -> Validity:

@@ -9,10 +9,18 @@ from hint_adaptive.analysis.decomposition import Decomposition
 from hint_adaptive.analysis.indices import Index
 from hint_adaptive.study.records import Bools, Floats, Ints
 
+_ROUND_OFF = 1e-13
 
-def _exact(rows: list[tuple[float, float]]) -> tuple[Index, Index]:
-    whole, part = np.reshape(rows, (-1, 2)).T
-    return Index(whole, np.zeros(len(rows))), Index(part, np.zeros(len(rows)))
+
+def _exact(rows: list[Floats]) -> tuple[Index, Index]:
+    (whole, part), error = np.reshape(rows, (-1, 2)).T, np.full(len(rows), _ROUND_OFF)
+    return Index(whole, error), Index(part, error)
+
+
+def _split(values: Floats, weights: Floats) -> Floats:
+    """The weighted sum of squares, and what is left of it once the last axis is averaged out."""
+    sums, masses = (weights * values).sum(axis=-1), weights.sum(axis=-1)
+    return np.array([(weights * values**2).sum(), (sums**2 / (masses + 1e-300)).sum()])
 
 
 class Tabulated(Decomposition):
@@ -37,22 +45,24 @@ class Tabulated(Decomposition):
 
     def _explained(self, axes: Bools) -> float:
         values, weights = self._arranged(axes[None])
-        sums = np.nansum(values * weights, axis=1)
-        return float((sums**2 / (weights.sum(axis=1) + 1e-300)).sum() / self.variance)
+        return float(_split(np.nan_to_num(values), weights)[1] / self.variance)
 
-    def _joint(self, sets: Bools) -> tuple[float, float]:
+    def _joint(self, sets: Bools) -> Floats:
         values, weights = self._arranged(sets)
-        mass = whole = part = 0.0
+        if not self.dependent:
+            # The mean over z can then be taken along each set in turn.
+            for axis in range(len(sets)):
+                sums, masses = (x.sum(axis=axis, keepdims=True) for x in (values * weights, weights))
+                values = values - sums / (masses + 1e-300)
+            return _split(values, weights) / self.variance
+        mass, found = 0.0, np.zeros(2)
         for cell, chance in np.ndenumerate(weights.sum(axis=-1)):
             difference = values
             for axis, level in enumerate(cell):
                 difference = difference - difference.take([level], axis)
-            weight, difference = chance * weights * np.isfinite(difference), np.nan_to_num(difference)
-            mass += weight.sum()
-            whole += (weight * difference**2).sum()
-            part += ((weight * difference).sum(axis=-1) ** 2 / (weight.sum(axis=-1) + 1e-300)).sum()
-        scale = mass * 2 ** len(sets) * self.variance
-        return whole / scale, part / scale
+            weight = chance * weights * np.isfinite(difference)
+            mass, found = mass + weight.sum(), found + _split(np.nan_to_num(difference), weight)
+        return found / (mass * 2 ** len(sets) * self.variance)
 
     @cached_property
     def parameters(self) -> tuple[Index, Index]:
@@ -63,7 +73,7 @@ class Tabulated(Decomposition):
         return self.group_pairs(self._axes, np.column_stack(np.triu_indices(len(self._axes), 1)))
 
     def groups(self, sets: Bools) -> tuple[Index, Index]:
-        return _exact([(1 - self._explained(~axes), self._explained(axes)) for axes in sets])
+        return _exact([np.array([1 - self._explained(~axes), self._explained(axes)]) for axes in sets])
 
     def group_pairs(self, sets: Bools, pairs: Ints) -> tuple[Index, Index]:
         return _exact([self._joint(sets[pair]) for pair in pairs])
