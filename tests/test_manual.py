@@ -60,6 +60,11 @@ def test_explain(capsys):
     assert capsys.readouterr().out.count("Equation: y = 3*a*b + 2*c (") == 2
 
 
+def test_shares(capsys):
+    run("shares")
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", examples("docs/shares.md")[0])
+
+
 def test_traces():
     names = run("traces")
     assert names["report"].outputs[:3] == ["V.final", "V.mean", "V.max"]

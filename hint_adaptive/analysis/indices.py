@@ -45,7 +45,7 @@ def ratio(terms: Floats, squares: Floats, fewest: int = 16) -> Index:
 
 def floored(index: Index, draws: int) -> Index:
     """Blocks of Sobol points can all err alike, and no fit resolves the very smallest indices."""
-    least = np.sqrt(index.value.clip(0)) * draws**-0.75 + _RESOLUTION
+    least = 2 * np.sqrt(index.value.clip(0)) * draws**-0.75 + _RESOLUTION
     return Index(index.value, np.hypot(index.error, least))
 
 

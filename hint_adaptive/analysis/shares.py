@@ -88,7 +88,9 @@ class Shares:
 
     def _inputs(self, count: int) -> Inputs | None:
         space, rng, valid = self.space, np.random.default_rng(0), self._validity
-        x, z = (space.snap(space.quantiles(half)) for half in np.hsplit(sobol(2 * space.size, count, rng), 2))
+        # An axis takes neighbouring Sobol dimensions for its two values, since those are the most evenly paired.
+        both = sobol(2 * space.size, count, rng)
+        x, z = (space.snap(space.quantiles(both[:, k::2])) for k in (0, 1))
 
         def draw(count: int) -> Floats:
             return space.snap(space.quantiles(rng.random((count, space.size))))

@@ -62,7 +62,7 @@ class Tabulated(Decomposition):
                 difference = difference - difference.take([level], axis)
             weight = chance * weights * np.isfinite(difference)
             mass, found = mass + weight.sum(), found + _split(np.nan_to_num(difference), weight)
-        return found / (mass * 2 ** len(sets) * self.variance)
+        return np.asarray(found / (mass * 2 ** len(sets) * self.variance))
 
     @cached_property
     def parameters(self) -> tuple[Index, Index]:

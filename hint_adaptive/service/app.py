@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from hint_adaptive.errors import HintError, SpecError
-from hint_adaptive.service import asking, managing, metrics, page, reading
+from hint_adaptive.service import asking, managing, metrics, page, reading, shares
 from hint_adaptive.service.access import Guard, check_body, problem, refusal
 from hint_adaptive.service.documents import MAX_NESTING, Problem, Role
 from hint_adaptive.service.registry import Registry
@@ -66,7 +66,7 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
         """In Prometheus's text format."""
         return Response(generate_latest(collectors), media_type=CONTENT_TYPE_LATEST)
 
-    for router in (reading.router, managing.router, asking.router, page.router):
+    for router in (reading.router, shares.router, managing.router, asking.router, page.router):
         app.include_router(router, **_V1)
     app.include_router(page.site)
     return app

@@ -28,6 +28,7 @@ from hint_adaptive.service.documents import (
     SimulatorInfo,
     StudyStatus,
 )
+from hint_adaptive.study.importance import Importance, MainEffect, PairMean
 from hint_adaptive.study.results import Order, PairMap, Rankings
 from hint_adaptive.study.runs import Run
 from hint_adaptive.study.spec import Focus, Value, checked
@@ -170,6 +171,16 @@ class Client(Connection):
             self._read(name, "/map", first=first, second=second, output=output)
         )
         return PairMap(found.pair, np.array(found.magnitude, float), np.array(found.signed, float))
+
+    def importance(self, name: str, output: str | None = None) -> Importance:
+        return Importance.model_validate(self._read(name, "/importance", output=output))
+
+    def main_effect(self, name: str, parameter: str, output: str | None = None) -> MainEffect:
+        return MainEffect.model_validate(self._read(name, "/main-effect", parameter=parameter, output=output))
+
+    def pair_mean(self, name: str, first: str, second: str, output: str | None = None) -> PairMean:
+        found = self._read(name, "/pair-mean", first=first, second=second, output=output)
+        return PairMean.model_validate(found)
 
     def regions(self, name: str, output: str | None = None) -> RegionsDocument:
         return RegionsDocument.model_validate(self._read(name, "/regions", output=output))

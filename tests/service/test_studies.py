@@ -20,9 +20,13 @@ def test_a_finished_study_serves_what_its_exported_store_holds(server, tmp_path)
     assert (status.outputs, status.leaders) == (["y", "z"], [("a", "b")])
     client.export("done", tmp_path / "copy.hint")
     report = ha.load(tmp_path / "copy.hint")
-    for by in ("local", "global"):
+    for by in ("local", "global", "share"):
         for output in (None, "y", "z"):
             assert client.rankings("done", by, output) == report.document(by, output)
+    assert client.importance("done", "z") == report.importance("z")
+    assert client.main_effect("done", "b", "z") == report.main_effect("b", "z")
+    assert client.pair_mean("done", "b", "a") == report.pair_mean("b", "a")
+    assert server.http.get("/v1/studies/done/sensitivity.csv").text == "".join(report.sensitivity_csv())
     assert client.rankings("done", limit=1).interactions == report.ranking()[:1]
     assert np.array_equal(client.map("done", "c", "b", "z").signed, report.map("c", "b", "z").signed)
     assert [entry.pair for entry in client.regions("done", "z").pairs] == [("b", "c")]
