@@ -27,7 +27,7 @@ def _resolution(guide: Surrogate) -> Floats:
     where = np.vstack([np.random.default_rng(0).random((200 // size, size)), guide.points[-200 // size :]])
     where = (0.96 * where * 50).round() / 50
     moved = (where + 0.02 * np.eye(size + 1, size, -1)[:, None]).reshape(-1, size).round(2)
-    here, *there = guide.differences(moved, (moved + 0.02).round(2)).reshape(size + 1, len(where), -1)
+    here, *there = guide.stencils(moved, (moved + 0.02).round(2))[2].reshape(size + 1, len(where), -1)
     coupling = np.zeros((size, size))
     coupling[np.triu_indices(size, 1)] = np.abs(here).mean(axis=0)
     coupling += coupling.T + 1e-300
@@ -104,7 +104,6 @@ def detailed(
         dual=dual / scale,
         misfit=dual / (linalg.lapack.dtrtri(root, lower=1)[0] ** 2).sum(axis=0),
         scales=scales,
-        kept={},
     )
     # A few parameters were picked from many, which costs more for each.
     price = (_PRICE + runs.noisiness) * learnt * max(np.log(count / (learnt + 1)), 1)

@@ -104,7 +104,9 @@ class Fitted:
 
     @cached_property
     def quadrature(self) -> Quadrature:
-        cost = (len(self.fit.points) + len(self.fit.centres) + len(self.slice.pairs)) * len(self.slice.axes)
+        cost = (len(self.fit.points) + len(self.fit.process.centres) + len(self.slice.pairs)) * len(
+            self.slice.axes
+        )
         count = 2 ** int(
             np.clip(np.log2(_WORK[not self.slice.planning] / cost / 2), 7, 12 - 4 * self.slice.planning)
         )
@@ -127,7 +129,7 @@ class Fitted:
         corners = self.slice.corners(base[core], base[core] + moves, which)
         area = np.abs(np.take_along_axis(moves, self.slice.places[which], 1).prod(axis=1))
         share = weight[core] / np.bincount(which, weight[core])[which]
-        return Probes(which, share, derivative[core, which], self.fit.doubts(corners, base[:0])[0] / area)
+        return Probes(which, share, derivative[core, which], self.fit.doubts(corners) / area)
 
     def at_cores(self, cores: Ints) -> Floats:
         """H at real cores, (cores, pairs)."""
@@ -146,15 +148,15 @@ class Fitted:
         part, rng, points = self.slice, np.random.default_rng(0), self.fit.points
         count, every = 128, np.arange(len(part.pairs))
         base, far = points[rng.integers(len(points), size=(2, count))]
-        base[:20] = points[np.argsort(-np.abs(self.fit.dual))[np.arange(20) % len(points)]]
-        size = np.abs(self.fit.differences(base, far)[:, part.columns])
+        base[:20] = points[np.argsort(-np.abs(self.fit.process.dual))[np.arange(20) % len(points)]]
+        size = np.abs(self.fit.stencils(base, far)[2][:, part.columns])
         size *= np.abs(far - base)[:, part.places].min(axis=2) > 0.1
         if part.failed.any():
             for core, which in zip(np.argsort(-size, axis=0)[:20], [every] * 20, strict=True):
                 corners = part.corners(base[core], far[core], which).reshape(-1, len(part.axes))
                 size[core, which] *= part.works(corners).reshape(-1, 4).all(axis=1)
         best = size.argmax(axis=0)
-        doubt = self.fit.doubts(part.corners(base[best], far[best], every), base[:0])[0]
+        doubt = self.fit.doubts(part.corners(base[best], far[best], every))
         # Learnt variances are too sure, and no design knows a difference better than a factorial one.
         least = 2 * part.differences.noise(WIDE) / part.unit / np.sqrt(len(part.rows))
         return base[best], far[best], size[best, every], np.hypot(doubt, least)

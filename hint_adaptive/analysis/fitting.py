@@ -86,6 +86,7 @@ def fit(runs: Runs, planning: bool) -> Surrogate:
         dual=dual / scale,
         misfit=dual / inverse.diagonal(),
         scales=np.ones(size),
+        values=runs.means,
     )
     if count < size * (10 if size <= SMALL else 35) or plain.exact:
         return plain

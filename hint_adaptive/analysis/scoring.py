@@ -183,7 +183,7 @@ class Scoring:
         met = hits > _HITS / (1 + close) and shown[exact].sum() > 0.6 * seen.sum()
         # Across a jump of this size, a narrow stencil would find H up to that over its step.
         fit = self.fitted.fit
-        jump = np.abs(fit.misfit).max() * fit.warp.span / self.fitted.step
+        jump = np.abs(fit.misfit).max() / self.fitted.step
         return np.asarray((10 * jump < self.fitted_size) | met | self._blurred)
 
     @property

@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from hint_adaptive.analysis import fitting
+from hint_adaptive.analysis import committee, fitting
 from hint_adaptive.analysis.character import sentinels
+from hint_adaptive.analysis.committee import Committee
 from hint_adaptive.analysis.differences import WIDE, Differences, distinct
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.runs import Runs
-from hint_adaptive.analysis.surrogate import Surrogate
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 LARGEST = 64
@@ -143,8 +143,8 @@ class Slice:
         )
 
     @cached_property
-    def fit(self) -> Surrogate:
-        return fitting.fit(self.runs, self.planning)
+    def fit(self) -> Committee:
+        return committee.fit(self.runs, self.planning)
 
     @cached_property
     def lost(self) -> bool:
@@ -152,10 +152,9 @@ class Slice:
         size = len(self.axes)
         if self.differences.blurred or size <= 3 or len(self._used) < 10 * size or not self.ready:
             return False
-        return bool(
-            np.median(np.abs(self.fit.misfit))
-            > _LOST * self.fit.warp(self._known[: len(self.fit.points)]).std()
-        )
+        process = self.fit.process
+        gain = np.abs(self.fit.misfit).sum() / np.abs(process.left_out).sum()
+        return bool(gain * np.median(np.abs(process.misfit)) > _LOST * process.warp(process.values).std())
 
     @property
     def _known(self) -> Floats:
@@ -184,7 +183,7 @@ class Slice:
     def derivatives(self, base: Floats, far: Floats) -> Floats:
         """The fit's H in its own unit, as (cores, pairs); 0 where a core does not step both."""
         area = (far - base)[:, self.places].prod(axis=2)
-        return self.fit.differences(base, far)[:, self.columns] / np.where(area, area, np.inf)
+        return self.fit.stencils(base, far)[2][:, self.columns] / np.where(area, area, np.inf)
 
     def corners(self, base: Floats, far: Floats, which: Ints) -> Floats:
         """(cores, 4, axes), for one of its pairs at each core."""

@@ -4,10 +4,8 @@ Its interacting part is a sum of terms that are each a product over the axes. So
 pair's difference at a core, and one gives a pair's whole map.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -20,7 +18,12 @@ from hint_adaptive.study.records import Floats
 
 _CHUNK = 100_000
 _MOST_PLACES = 256
+_KNOTS = 256
 EXACT = 1e-5
+
+
+def _parts(points: Floats) -> list[Floats]:
+    return np.array_split(points, 1 + len(points) // 2000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +49,17 @@ class Surrogate:
     """For each point, the error of a fit without it."""
     scales: Floats
     """By axis, the resolution that its detail needs, beside the finest."""
-    kept: dict[Hashable, Any] = field(default_factory=dict)
-    """What has been computed from it, which later rounds share."""
+    values: Floats
 
     @property
     def exact(self) -> bool:
         """Whether it predicts left-out points so well that neither detail nor more points would add anything."""
         return bool(np.abs(self.misfit).mean() < EXACT)
+
+    @property
+    def left_out(self) -> Floats:
+        """The misfit, unwarped."""
+        return self.values - self.warp.inverse(self.warp(self.values) - self.misfit)
 
     def features(self, points: Floats) -> Floats:
         return np.hstack([*trends(points), gaussians(points, self.centres, self.sharpness)])
@@ -101,13 +108,34 @@ class Surrogate:
             + self.features(points) @ weights
         )
 
-    def differences(self, base: Floats, far: Floats) -> Floats:
-        """The mixed difference of each pair at each core. It is fastest for cores on a lattice."""
+    def mean(self, points: Floats) -> Floats:
+        return self.warp.inverse(np.concatenate([self.warped(part) for part in _parts(points)]))
+
+    def departures(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """(count, points): how the fit could move with a few hundred more runs."""
+        knots = rng.random((_KNOTS, points.shape[1]))
+        both = np.vstack([self.points, knots])
+        cross, among = np.split(self.covariance(both, knots), [len(self.points)])
+        explained = linalg.cho_solve((self.root, True), cross)
+        variances, directions = linalg.eigh(among - cross.T @ explained)
+        kept = variances > 1e-9 * among.diagonal().max()
+        dual = directions[:, kept] / np.sqrt(variances[kept]) @ rng.standard_normal((kept.sum(), count))
+        dual = np.vstack([self.dual[:, None] - explained @ dual, dual])
+        dual = np.column_stack([np.append(self.dual, np.zeros(_KNOTS)), dual])
+        found = self.warp.inverse(
+            self.level + np.vstack([self.covariance(x, both) @ dual for x in _parts(points)])
+        )
+        return np.asarray((found[:, 1:] - found[:, :1]).T)
+
+    def stencils(self, base: Floats, far: Floats) -> tuple[Floats, Floats, Floats]:
         (_, products, weights), size = self._weights, base.shape[1]
         along = [np.unique(ends, return_inverse=True) for ends in np.stack([base.T, far.T], axis=1)]
         if max(len(places) for places, _ in along) > _MOST_PLACES:
             halves = zip(np.array_split(base, 2), np.array_split(far, 2), strict=True)
-            return np.vstack([self.differences(*half) for half in halves])
+            none, singles, mixed = map(
+                np.concatenate, zip(*(self.stencils(*half) for half in halves), strict=True)
+            )
+            return none, singles, mixed
         tables = [self._along(axis, places) for axis, (places, _) in enumerate(along)]
         mains = np.array([main[index] for (main, _), (_, index) in zip(tables, along, strict=True)]).T
         none, moves = self._smooth(base, mains[:, 0]), 2 * (far - base)
@@ -128,10 +156,9 @@ class Surrogate:
             both[part] += (weighted @ rises.transpose(0, 2, 1))[:, i, j]
         singles, first = self.warp.inverse(none[:, None] + one), self.warp.inverse(none)[:, None]
         end = self.warp.inverse(none[:, None] + one[:, i] + one[:, j] + both)
-        return np.asarray((end - singles[:, i]) - (singles[:, j] - first))
+        return first[:, 0], singles - first, (end - singles[:, i]) - (singles[:, j] - first)
 
     def planes(self, axes: tuple[int, int], nodes: list[Floats], hidden: Floats) -> Floats:
-        """The output, up to a constant, on a grid of two axes, for each row of values of the others."""
         (i, j), (_, products, weights) = axes, self._weights
         (first, left), (second, right) = (self._along(*along) for along in zip(axes, nodes, strict=True))
         hidden = hidden.copy()
@@ -148,8 +175,11 @@ class Surrogate:
             planes.append(self.warp.inverse(plane + common + level + slope[i] * u + slope[j] * v))
         return np.array(planes)
 
-    def doubts(self, corners: Floats, candidates: Floats) -> tuple[Floats, Floats, Floats]:
-        """The posterior, for stencils with these (stencils, 4, axes) corners and for runs at the candidates.
+    def doubts(self, corners: Floats) -> Floats:
+        return self.posterior(corners, corners[:0, 0])[0]
+
+    def posterior(self, corners: Floats, candidates: Floats) -> tuple[Floats, Floats, Floats]:
+        """For stencils with these (stencils, 4, axes) corners and for runs at the candidates.
 
         It is each difference's standard deviation, their covariance with the runs, and the runs' own.
         The warp is taken as straight around each corner.

@@ -39,12 +39,16 @@ class Warp(NamedTuple):
         return np.asarray(inside + np.log(self.below / (1 + self.above)))
 
     def inverse(self, warped: Floats) -> Floats:
-        """Up to a constant, which no difference sees."""
-        return np.asarray(self.span * (1 + self.below + self.above) * expit(self._logit(warped)))
+        share = (1 + self.below + self.above) * expit(self._logit(warped)) - self.below
+        return np.asarray(self.low + self.span * share)
 
     def slope(self, warped: Floats) -> Floats:
         """Of the inverse."""
-        return np.asarray(self.inverse(warped) * expit(-self._logit(warped)) * self.width)
+        logit, reach = self._logit(warped), self.span * (1 + self.below + self.above)
+        return np.asarray(reach * expit(logit) * expit(-logit) * self.width)
+
+    def straightened(self) -> "Warp":
+        return Warp(self.low, self.span, np.exp(STRAIGHT), np.exp(STRAIGHT))
 
 
 def least_margins(values: Floats, noise: float) -> Floats:

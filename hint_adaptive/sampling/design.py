@@ -49,7 +49,7 @@ def need(estimate: Adaptive, part: Slice) -> float:
     if not part.ready:
         return 2.0 * len(part.axes)
     size = estimate.scores.magnitude[part.pairs].max() / part.unit + 1e-300
-    misfit = np.abs(part.fit.misfit).mean() * part.fit.warp.span
+    misfit = np.abs(part.fit.misfit).mean()
     return (min(len(part.axes), 4) - 1) * float(np.clip(500 * misfit / size, 0.1, 1))
 
 
@@ -93,7 +93,7 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
         (count // 2, _NOISY_FILL_SHARE) if averaging else (_CANDIDATES + 3 * count, _FILL_SHARE)
     )
     even = part.snap(0.5 + (draft.rng.random((candidates + 1, size)) - 0.5) * (1 if averaging else 1.1))
-    filling = draft.affordable(count * share, 1) if part.ready and not part.fit.exact else count
+    filling = draft.affordable(count * share, 1) if part.ready and not part.fit.process.exact else count
     fill = _spread(even, part.works(even) + 0.1, taken, min(filling, spare))
     if averaging and part.ready and not spare:
         fill = part.points[draft.rng.choice(np.flatnonzero(part.works_at), filling)]
@@ -101,7 +101,7 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
     if filling == count and not (averaging and part.ready):
         return
     taken, count = np.vstack([taken, fill]), count - len(fill)
-    if len(part.fit.centres) and size <= SMALL and not averaging:
+    if len(part.fit.process.centres) and size <= SMALL and not averaging:
         chosen = _near_detail(draft, estimate, part, taken, count)
     else:
         chosen = _most_telling(
@@ -134,7 +134,7 @@ def _near_detail(draft: Draft, estimate: Adaptive, part: Slice, taken: Floats, c
     """A fit that has learnt where its detail lies is too sure of that. So gaps are filled instead: those of
     most interest, beside points that it mispredicts."""
     fit, rng, size = part.fit, draft.rng, len(part.axes)
-    scales, fitted = fit.scales, Fitted(part, estimate.step.size)
+    scales, fitted = fit.process.scales, Fitted(part, estimate.step.size)
     tree = KDTree(fit.points * scales)
     gaps = np.asarray(tree.query(fit.points * scales, [2])[0])
     near = rng.integers(len(gaps), size=_CANDIDATES * 2 + 2 * count)
@@ -183,9 +183,9 @@ def _most_telling(
     # Those on their way are chosen first.
     coming = len(on_the_way := taken[len(part.fit.points) + part.failed.sum() :][-_CANDIDATES:])
     candidates = np.vstack([on_the_way, candidates[part.works(candidates)]])
-    doubt, cross, among = part.fit.doubts(corners, candidates)
+    doubt, cross, among = part.fit.process.posterior(corners, candidates)
     cross *= np.sqrt(wanted / (doubt + 1e-3 * doubt.mean() + 1e-300))[:, None]
-    noise = part.fit.run_noise / repeats + 1e-9 * np.abs(among.diagonal()).max(initial=0) + 1e-300
+    noise = part.fit.process.run_noise / repeats + 1e-9 * np.abs(among.diagonal()).max(initial=0) + 1e-300
     left, gains = np.abs(among.diagonal()) + noise, (cross**2).sum(axis=0)
     total = min(coming + count, len(candidates) * (1 + 9 * averaging))
     factors, moves, chosen = np.empty((total, len(candidates))), np.empty((total, len(cross))), []

@@ -74,7 +74,7 @@ def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
         return False
     cores = np.unique(d.core[d.screening])
     if len(cores) == 1 and not d.known[d.quads.role == Role.SCREEN].all() and np.isfinite(d.values).any():
-        if Role.SCREEN not in draft.round().quads.role:
+        if Role.SCREEN not in draft.so_far.quads.role:
             step = pilot.first_step(d.evidence)
             screen(draft, draft.cores(*d.space.stencils_at(d.anchor[None], step), step))
         return True
@@ -82,12 +82,12 @@ def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
     for core in cores:
         if (density := _density(estimate, core)) > _DENSE:
             open_ &= d.core != core
-            if Role.SCREEN not in draft.round().quads.role:
+            if Role.SCREEN not in draft.so_far.quads.role:
                 _complete(draft, estimate, core, room, density)
     if len(draft) > before:
         return True
     open_[d.quads.parent[(d.quads.role == Role.SPLIT)]] = False
-    open_[[parent for parent in draft.round().quads.parent if parent >= 0]] = False
+    open_[[parent for parent in draft.so_far.quads.parent if parent >= 0]] = False
     quads = np.flatnonzero(open_)[-_MOST_OPEN:]
     # Those of the first core never overlap, so they go first; then the strongest.
     quads = quads[np.lexsort((-np.abs(d.value[quads]), ~d.screening[quads]))]
