@@ -70,7 +70,9 @@ def locate(evidence: Evidence, runs: Ints, among: Bools) -> tuple[Bounds, str]:
         for name in confining(space, points, hit)
         for k in [space.index(name)]
     }
-    where = _comparison(space, points, hit) or in_words(bounds)
+    where = _comparison(space, points, hit) or in_words(
+        bounds, {axis.name: axis.parameter for axis in space.axes}
+    )
     if not len(rest) and len(found) >= 8:
         where = "everywhere"
     return bounds, where or ("too few to place" if len(found) < 8 else "in no one part of the box")

@@ -128,7 +128,7 @@ class Network:
                 np.full(size, (squares[:size].sum() + 0.1) / (counts[:size].sum() + 0.1) / 3), [1] * 4
             )
             variances = (3 * squares + usual) / (3 * counts + 1)
-            noise = max(left @ left / max(len(left) - counts.sum(), 1), noise / 10, 1e-9)
+            noise = max(float(left @ left / max(len(left) - counts.sum(), 1)), noise / 10, 1e-9)
         return replace(self, weights=weights, variances=variances, noise=noise, points=points)
 
     def _output(self, sums: Floats) -> Floats:

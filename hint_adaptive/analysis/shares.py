@@ -107,10 +107,7 @@ class Shares:
         return Inputs(pool[:count], rng.permutation(pool[count : 2 * count]), draw, valid)
 
     def _stencils(self, base: Floats, far: Floats) -> tuple[Floats, Floats, Floats]:
-        e = self._emulator
-        none = e.mean(base)
-        singles = np.array([e.mean(np.where(axis, far, base)) - none for axis in self._axes]).T
-        mixed = e.slice.fit.differences(base, far) * e.slice.unit
+        none, singles, mixed = self._emulator.stencils(base, far)
         return self._scaled(none), singles / self.unit, mixed / self.unit
 
     def _sampled(self, count: int) -> Sampled | None:
