@@ -89,13 +89,12 @@ def controls(table: Imported, count: int) -> Ints:
     whole = np.flatnonzero((given := np.isfinite(values).sum(axis=0)) == given.max())
     ordered = whole[np.argsort(values[0, whole], kind="stable")]
     places = ((np.arange(count) + 0.5) / max(count, 1) * len(ordered)).astype(int)
-    rows: Ints = np.unique(ordered[places])
-    return rows
+    return np.array(np.unique(ordered[places]), int)
 
 
 def control_rows(evidence: Evidence, point: Floats) -> Ints:
     rows = np.flatnonzero(evidence.rows.role == Role.CONTROL)
-    return rows[(evidence.points(rows) == point).all(axis=1)]
+    return rows[np.flatnonzero((evidence.points(rows) == point).all(axis=1))]
 
 
 def _by_row(evidence: Evidence, name: str) -> Floats:
