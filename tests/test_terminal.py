@@ -33,7 +33,9 @@ def test_a_row_and_a_region_each_take_one_line():
         return 1e4 * np.exp(-100 * ((g_nmda - 0.3) ** 2 + (interval - 0.6) ** 2))
 
     text = printed(bump, ["g_nmda", "interval"])
-    assert re.search(r"^g_nmda × interval +confirmed +mixed +\d+ +[\d,]+ +[\d,]+ to [\d,]+$", text, re.M)
+    assert re.search(
+        r"^g_nmda × interval +confirmed +mixed +\d+% +\d+ +[\d,]+ +[\d,]+ to [\d,]+$", text, re.M
+    )
     assert re.search(r"^  g_nmda \S+ to \S+, interval \S+ to \S+$", text, re.M)
     assert max(map(len, text.splitlines())) <= 80
 

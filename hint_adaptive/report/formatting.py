@@ -1,12 +1,11 @@
 """Results in words, the same wherever they are shown."""
 
-from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words
+from collections.abc import Sequence
 
-LEGEND = (
-    "Local: the side of the largest window over the threshold, in % of each range. Global: the mean size "
-    "of the mixed derivative, in output units per whole ranges. Synergy: raising both gives more than the "
-    "sum of the two effects; antagonism: less; mixed: each in places; unclear: the runs do not yet tell."
-)
+from hint_adaptive.study.origin import installed_version
+from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words, region_letter, value_in_words
+
+PAPER = "Doron, Segev and Shahaf, 2019"
 UNCLEAR = "unclear"
 """The effect of a pair that was seen, while its sign is withheld."""
 _LISTED = 8
@@ -24,8 +23,50 @@ def number(value: float) -> str:
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
+def percent(share: float) -> str:
+    """Two digits, down to a tenth of one per cent."""
+    return "under 0.1%" if share < 0.001 else f"{float(f'{100 * share:.2g}'):g}%"
+
+
+def percent_interval(low: float, high: float) -> str:
+    return f"{percent(low).removesuffix('%') if low >= 0.001 else 0} to {percent(high)}"
+
+
+def share(value: float | None, ends: tuple[float, float]) -> tuple[str, str]:
+    """A share of the variance; and its interval, if that adds anything."""
+    if value is None:
+        return "unknown", ""
+    return percent(value), percent_interval(*ends) * (percent(ends[0]) != percent(ends[1]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def runs(count: int) -> str:
-    return f"{count:,} run{'s' * (count != 1)}"
+    return counted(count, "run")
+
+
+def listed(items: Sequence[str], most: int = _LISTED) -> str:
+    """Such as "a, b and c", or "a, b and 5 more"."""
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else list(items)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def heading(document: Rankings) -> str:
+    imported = f", {document.imported:,} imported" * bool(document.imported)
+    return (
+        f"Output {document.output}: {document.evaluations} evaluations, {document.failures} failed{imported}"
+    )
+
+
+def step(document: Rankings) -> str:
+    return f"{100 * document.step:g}% of each range: {document.step_reason}"
+
+
+def credit(count: int) -> str:
+    """How a caption ends."""
+    return f"From {runs(count)}, with hint-adaptive {installed_version()}, which builds on HINT ({PAPER})."
 
 
 def interval(low: float, high: float | None) -> str:
@@ -36,12 +77,13 @@ def pair_name(entry: Interaction) -> str:
     return " × ".join(entry.pair)
 
 
-def where(entry: Interaction, most: int) -> list[str]:
+def where(document: Rankings, entry: Interaction, most: int) -> list[str]:
     """A line for each of the strongest regions."""
-    if entry.regions and not entry.local_score:
-        return ["spread over the box"]
-    more = len(entry.regions) - most
-    return [in_words(region.bounds) for region in entry.regions[:most]] + [f"and {more} more"] * (more > 0)
+    regions = entry.regions if entry.local_score else []
+    lines = [in_words(region.bounds, document.parameters) for region in regions[:most]]
+    if len(regions) > 1:
+        lines = [f"{region_letter(index)}: {line}" for index, line in enumerate(lines)]
+    return lines + [f"and {len(regions) - most} more"] * (len(regions) > most)
 
 
 def departure(peak: Peak) -> str:
@@ -49,32 +91,39 @@ def departure(peak: Peak) -> str:
     return f"{peak.outputs[3] - peak.additive:+.3g}" + f" ± {peak.error:.2g}" * bool(peak.error)
 
 
-def peak_sentence(entry: Interaction) -> str:
+def peak_sentence(document: Rankings, entry: Interaction) -> str:
     if entry.verdict == "not_seen":
         return ""
     if entry.peak is None:
-        return f"{pair_name(entry)} has no strongest stencil yet: none rises above the noise by itself."
+        return f"{pair_name(entry)} has no peak yet: no single test of it rises above the noise."
     peak, (first, second) = entry.peak, entry.pair
     start, one, other, both = peak.outputs
-    moves = in_words({name: (peak.point[name], peak.stepped[name]) for name in entry.pair})
-    means = f"The outputs are means of {peak.repeats} repeats" if peak.repeats > 1 else "Each was run once"
-    doubt = f" {means}: the departure is {departure(peak)} (standard error)." if peak.error else ""
+
+    def move(name: str) -> str:
+        ends, parameter = (peak.point[name], peak.stepped[name]), document.parameters[name]
+        start, end = value_in_words(ends[0], parameter, ends[1]), value_in_words(ends[1], parameter, ends[0])
+        return f"{name} from {start} to {end} {parameter.unit or ''}".rstrip()
+
+    means = f"These are means of {peak.repeats} repeats" if peak.repeats > 1 else "Each was run once"
+    doubt = f" {means}: the difference is {departure(peak)} (standard error)." if peak.error else ""
     return (
-        f"Strongest stencil of {pair_name(entry)} ({moves}): from {start:.6g}, {first} alone gives "
-        f"{one - start:+.4g} and {second} alone {other - start:+.4g}. Adding them predicts "
-        f"{peak.additive - start:+.4g}; together they give {both - start:+.4g}.{doubt}"
+        f"At the peak of {pair_name(entry)}, {document.quantity} is {start:.6g}. Moving {move(first)} changes it "
+        f"by {one - start:+.4g}, and moving {move(second)} by {other - start:+.4g}. Adding these predicts "
+        f"{peak.additive - start:+.4g}; moving both gives {both - start:+.4g}.{doubt}"
     )
 
 
 def hidden(share: float, effect: float | None) -> str:
     """How small a region could have been missed and, given the `effect` that noise hides, how weak."""
+    if not share:
+        return "Every combination was run, so nothing is hidden."
     weak = "" if effect is None else f"a departure from additivity of up to {number(effect)} output units"
     if share >= 0.5:
         noise = weak and f" Noise can hide {weak}."
         return f"Too little has been scouted to rule out a region of any size.{noise}"
     noise = weak and f" So could a weak one of any size: noise hides {weak} from one look."
     return (
-        f"A region covering more than {100 * share:.2g}% of the box (for two parameters, "
+        f"A region covering more than {100 * share:.2g}% of the parameter space (for two parameters, "
         f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
         f"a smaller one could still be hidden.{noise}"
     )
@@ -121,14 +170,13 @@ def _other_gaps(document: Rankings) -> list[str]:
 
 
 def notes(document: Rankings) -> list[str]:
-    """How far to trust the ranking."""
-    settled = f"The ranking is {document.settled:.0%} settled"
-    settled += ". " if document.settled == 1 else "; a larger budget firms it up. "
+    """How the model behaved."""
     return [
-        f"Step {document.step:g} of each range: {document.step_reason}.",
+        *["Repeated runs agree: the output is deterministic."] * (document.pilot.stochastic is False),
+        *[f"Parameters were moved by {step(document)}."] * (not document.importance.exact),
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
         *_on_values(document),
         *_other_gaps(document),
-        settled * bool(seen(document)) + document.hidden,
+        *document.importance.remarks,
     ]

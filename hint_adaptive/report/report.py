@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 from hint_adaptive.report import exports, formatting
 from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.findings import findings
+from hint_adaptive.report.html import pictures
 from hint_adaptive.report.html.notebook import as_html
-from hint_adaptive.report.terminal import as_text
+from hint_adaptive.report.methods import REFERENCE, paragraph
+from hint_adaptive.report.terminal import as_text, writing_bar
 from hint_adaptive.study.results import Order
 from hint_adaptive.system.files import FilePath, write_text
 
@@ -27,6 +30,8 @@ class Report(BaseReport):
     ) -> "Figure":
         """A pair's map, as a Matplotlib figure: `.savefig("map.pdf")`, or `.svg` or `.png`.
 
+        Every figure has a `caption`, for a paper.
+
         `signed=False` colours it by magnitude; `points=False` leaves out the sampled and the failed points.
         """
         from hint_adaptive.report.plots import pair_map
@@ -35,21 +40,57 @@ class Report(BaseReport):
 
     def plot_peak(self, first: str, second: str, output: str | None = None) -> "Figure":
         """The four outputs or traces of a pair's strongest stencil, beside the additive prediction."""
-        from hint_adaptive.report.plots import peak
+        return pictures.figure(self, "peak", first, second, output)
 
-        return peak.figure(self, first, second, output)
+    def plot_surface(self, first: str, second: str, output: str | None = None) -> "Figure":
+        """The mean output over a pair, beside what adding the two effects predicts, and the difference."""
+        return pictures.figure(self, "surface", first, second, output)
+
+    def plot_over_time(self, first: str, second: str, output: str | None = None) -> "Figure":
+        """For an output that is read from a trace: when along the trace the pair interacts."""
+        return pictures.figure(self, "over_time", first, second, output)
 
     def plot_matrix(self, output: str | None = None) -> "Figure":
         """Every pair, coloured by its global score."""
-        from hint_adaptive.report.plots import matrix
-
-        return matrix.figure(self, output)
+        return pictures.figure(self, "matrix", output=output)
 
     def plot_ranking(self, by: Order = "local", output: str | None = None, *, rows: int = 15) -> "Figure":
-        """The leading pairs' scores, with their intervals."""
+        """The leading pairs' shares and scores, with their intervals."""
         from hint_adaptive.report.plots import ranking
 
-        return ranking.figure(self.document(by, output), rows)
+        return ranking.figure(self, by, output, rows)
+
+    def plot_graph(self, output: str | None = None) -> "Figure":
+        """The parameters, joined where they interact."""
+        return pictures.figure(self, "graph", output=output)
+
+    def plot_indices(self, output: str | None = None) -> "Figure":
+        """The leading parameters' first-order and total Sobol indices."""
+        return pictures.figure(self, "indices", output=output)
+
+    def plot_main_effects(self, output: str | None = None) -> "Figure":
+        """The mean output along each of the leading parameters."""
+        return pictures.figure(self, "main_effects", output=output)
+
+    def plot_outputs(self, *outputs: str) -> "Figure":
+        """Each leading pair's share of each output; by default of every output."""
+        return pictures.figure(self, "outputs", outputs=outputs)
+
+    def plot_convergence(self, output: str | None = None) -> "Figure":
+        """The leading global scores against the runs so far. It analyses the study again at two earlier sizes."""
+        return pictures.figure(self, "convergence", output=output)
+
+    def plot_failures(self, output: str | None = None) -> "Figure":
+        """Where runs failed, or gave this output no value."""
+        return pictures.figure(self, "failures", output=output)
+
+    def summary(self, output: str | None = None) -> str:
+        """The finding in plain sentences, and what to do next."""
+        return str(findings(self.document("local", output)))
+
+    def methods(self, output: str | None = None) -> str:
+        """A paragraph for a paper on how this study was done, and its reference."""
+        return f"{paragraph(self, output)}\n\n{REFERENCE}"
 
     def rankings_frame(self, by: Order = "local", output: str | None = None) -> "DataFrame":
         """A row for each pair, best first."""
@@ -87,14 +128,24 @@ class Report(BaseReport):
         """Writes `evaluations_frame` as CSV, without holding it all in memory."""
         write_text(path, self.evaluations_csv())
 
-    def save_html(self, path: FilePath, outputs: Sequence[str] = (), pairs: int | None = None) -> None:
+    def save_html(
+        self,
+        path: FilePath,
+        outputs: Sequence[str] = (),
+        pairs: int | None = None,
+        detailed: int | None = None,
+        *,
+        progress: bool = True,
+    ) -> None:
         """Writes the web page's views as one file that needs nothing else.
 
         By default it holds as many outputs and pairs' maps, best first, as keep it small enough to send.
+        The first `detailed` pairs get every picture and an equation; by default, those that it opens with.
         """
         from hint_adaptive.report.html import standalone
 
-        write_text(path, [standalone.html(self, outputs, pairs)])
+        with writing_bar(shown=progress) as tell:
+            write_text(path, [standalone.html(self, outputs, pairs, detailed, tell)])
 
     def _other_outputs(self) -> list[str]:
         others, rest = self.outputs[1:_SUMMARISED], self.outputs[_SUMMARISED:]
@@ -102,7 +153,7 @@ class Report(BaseReport):
         return [*lines, f"More outputs: {', '.join(rest)}."] if rest else lines
 
     def _repr_html_(self) -> str:
-        return as_html(self.document(), self._other_outputs())
+        return as_html(self, self._other_outputs())
 
     def __repr__(self) -> str:
         return "\n".join([as_text(self.document()), *self._other_outputs()])

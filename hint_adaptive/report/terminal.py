@@ -1,112 +1,96 @@
-"""A study as text: its progress bar and its final table."""
+"""A study as text: its finding and its table, and the bar that is shown while a report is written."""
 
 import io
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.console import Console, Group
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from hint_adaptive.report import formatting
+from hint_adaptive.report import formatting, terms
+from hint_adaptive.report.findings import findings
 from hint_adaptive.study.results import Rankings
 
 _ROWS = 10
 _REGIONS = 3
 _TABLES = 3
-_LEADER_DUTY = 0.03
-"""The share of the time that finding the leaders may take."""
+_LINE_SECONDS = 3
 
 
 @contextmanager
-def progress_bar(
-    budget: int | None, count: Callable[[], int], document: Callable[[], Rankings], *, shown: bool
-) -> Iterator[Callable[[], None]]:
-    """Yields a function that updates the bar. Away from a terminal it prints a line now and then."""
-    if not shown:
-        yield lambda: None
-        return
-    console = Console(stderr=True)
-    live = console.is_terminal or console.is_jupyter
-    columns = (
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    due = time.monotonic() + (0.5 if live else 2)
-    with Progress(
-        *columns, console=console, disable=not live, redirect_stdout=False, redirect_stderr=False
-    ) as bar:
-        task = bar.add_task("", total=budget, completed=count())
+def writing_bar(*, shown: bool = True) -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function that is told how far a report has come. Away from a terminal it prints a line now and then."""
+    console = Console(stderr=True, quiet=not shown)
+    live, due = console.is_terminal or console.is_jupyter, time.monotonic() + _LINE_SECONDS
+    columns = (TextColumn("{task.description}"), BarColumn(20), MofNCompleteColumn())
+    quiet: dict[str, Any] = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
+    with Progress(*columns, console=console, disable=not (live and shown), **quiet) as bar:
+        task = bar.add_task("")
 
-        def describe() -> None:
-            entries = formatting.seen(latest := document())[:3]
-            text = (
-                f"leading: {', '.join(map(formatting.pair_name, entries))}"
-                if entries
-                else "no interaction seen yet"
-            )
-            text += f"; {latest.failures} failed" if latest.failures else ""
-            bar.update(task, description=text)
-            if not live:
-                console.print(
-                    Text(f"{count()}/{budget or '∞'} evaluations; {text}"),
-                    soft_wrap=True,
-                )
-
-        def tick() -> None:
+        def tell(what: str, done: int, total: int) -> None:
             nonlocal due
-            bar.update(task, completed=count())
-            if (start := time.monotonic()) >= due:
-                describe()
-                due = time.monotonic() + max(1 if live else 30, (time.monotonic() - start) / _LEADER_DUTY)
+            bar.update(task, description=what, completed=done, total=total)
+            if not live and time.monotonic() >= due:
+                console.print(Text(f"{what}: {done}/{total}"))
+                due = time.monotonic() + _LINE_SECONDS
 
-        yield tick
-        describe()
+        yield tell
+
+
+def _headed(parts: Iterable[tuple[str, str]], style: str = "") -> list[Text]:
+    return [
+        Text.assemble((title and f"{title}: ", "bold"), text, style=style) for title, text in parts if text
+    ]
+
+
+def _legend(document: Rankings) -> list[Text]:
+    return _headed(terms.of_ranking(document).items(), "dim")
 
 
 def summary(document: Rankings, *, legend: bool = True) -> Group:
-    """The leading pairs, and all that is needed to read them. A row fits one line of 80 columns."""
+    """The finding, then the leading pairs and all that is needed to read them. A row fits 80 columns."""
     seen = formatting.seen(document)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for heading in ("Pair", "Verdict", "Effect", "Local", "Global", "95% interval"):
-        table.add_column(
-            heading, justify="right" if heading in ("Local", "Global") else "left", overflow="fold"
-        )
+    for heading in ("Pair", "Verdict", "Effect", "Share", "Local", "Global", "95% interval"):
+        numeric = heading in ("Share", "Local", "Global")
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
     places = []
     for entry in seen[:_ROWS]:
         cells = (
             formatting.pair_name(entry),
             entry.verdict,
             entry.effect or formatting.UNCLEAR,
+            formatting.share(entry.share, entry.share_interval)[0].replace("under ", "<"),
             str(entry.local_score),
             formatting.number(entry.global_score),
             formatting.interval(*entry.global_interval),
         )
         table.add_row(*map(Text, cells))
-        if entry.local_score and entry.regions:
-            places.append(f"Where {formatting.pair_name(entry)} is strongest:")
-            places += [f"  {line}" for line in formatting.where(entry, _REGIONS)]
-    if any(entry.regions and not entry.local_score for entry in seen[:_ROWS]):
-        places.append("A local score of 0 means that no region was found to stand out.")
+        if regions := formatting.where(document, entry, _REGIONS):
+            places += [
+                f"Where {formatting.pair_name(entry)} is strongest:",
+                *(f"  {line}" for line in regions),
+            ]
     notes = [
         *places,
         *formatting.left_out(document, _ROWS),
-        *map(formatting.peak_sentence, seen[:1]),
+        *(formatting.peak_sentence(document, entry) for entry in seen[:1]),
         *formatting.notes(document),
     ]
-    title = f"Output {document.output}: {document.evaluations} evaluations, {document.failures} failed"
+    opening = _headed([("", document.about or ""), *findings(document).paragraphs()])
     return Group(
-        Text(title, style="bold"),
-        *([Text(document.about)] if document.about else []),
-        *((Text(), table, Text()) if seen else ()),
+        Text(formatting.heading(document), style="bold"),
+        *(line for paragraph in opening for line in (Text(), paragraph)),
+        *((Text(), table) if seen else ()),
+        Text(),
         *(Text(note) for note in notes if note),
-        *([Text(formatting.LEGEND, style="dim")] if seen and legend else []),
+        *([Text(), *_legend(document)] if seen and legend else []),
     )
 
 
@@ -119,7 +103,7 @@ def print_outputs(document_of: Callable[[str | None], Rankings], chosen: Sequenc
     for document in documents:
         console.print(summary(document, legend=False), "")
     if any(map(formatting.seen, documents)):
-        console.print(Text(formatting.LEGEND, style="dim"))
+        console.print(Group(*_legend(documents[0])))
     if rest := outputs[_TABLES:]:
         console.print(Text(f"Other outputs, each shown by --output NAME: {', '.join(rest)}"))
 

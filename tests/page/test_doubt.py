@@ -51,9 +51,9 @@ def test_a_map_is_unknown_where_the_simulator_only_fails(cornered):
 def test_unknown_cells_are_hatched_and_in_the_key(cornered, noisy):
     figure = cornered.plot_map("a", "b")
     plot, unknown = figure.axes[0], np.isnan(cornered.map("a", "b").signed)
-    np.testing.assert_array_equal(plot.collections[0].get_array().mask, unknown.T)
-    assert plot.patch.get_hatch() and "unknown" in key(figure) and np.isfinite(plot.collections[0].norm.vmax)
-    assert "Hatched cells are unknown" in views.pair(cornered, "a", "b", None).unit
+    np.testing.assert_array_equal(plot.images[0].get_array().mask, unknown.T)
+    assert plot.patch.get_hatch() and "unknown" in key(figure) and np.isfinite(plot.images[0].norm.vmax)
+    assert "Hatching: unknown" in figure.caption and "Hatching" not in noisy.plot_map("a", "b").caption
     assert "unknown" not in key(noisy.plot_map("a", "b"))
 
 
@@ -79,15 +79,15 @@ def test_a_withheld_sign_and_a_missing_peak_are_put_in_words(unsure):
     view = views.pair(unsure, *pair, None)
     texts = [repr(unsure), unsure._repr_html_(), ha.explain(unsure, *pair).text, *view.regions]
     assert view.regions and all("unclear" in text and "None" not in text for text in texts)
-    assert "no strongest stencil" in view.peak and "peak" not in view.pictures
+    assert "no peak yet" in view.peak and "peak" not in view.pictures
     assert "unclear" in key(unsure.plot_ranking()) and "None" not in "".join(unsure.rankings_csv())
 
 
 def test_the_page_shows_a_withheld_sign_and_a_missing_peak(unsure, page, tmp_path):
     unsure.save_html(tmp_path / "report.html", "y", pairs=1)
     page.goto((tmp_path / "report.html").as_uri())
-    page.get_by_text("has no strongest stencil yet").wait_for()
-    assert page.locator(".badge", has_text="sign unclear").count() == 2
+    page.get_by_text("has no peak yet").wait_for()
+    assert page.locator(".badge", has_text="sign unclear").count() == 1
     assert not {"None", "null", "undefined"} & set(page.inner_text("body").replace(",", " ").split())
 
 
@@ -95,7 +95,7 @@ def test_a_stochastic_peak_comes_with_its_error(noisy, cornered):
     entry = noisy.interaction("a", "b")
     peak, row = entry.peak, noisy.rankings_frame().iloc[0]
     assert peak.repeats > 1 and peak.error == pytest.approx(0.6 / np.sqrt(peak.repeats), rel=0.4)
-    sentence = formatting.peak_sentence(entry)
+    sentence = formatting.peak_sentence(noisy.document(), entry)
     assert f"means of {peak.repeats} repeats" in sentence and f"± {peak.error:.2g}" in sentence
     assert (row.peak_error, row.peak_repeats) == (peak.error, peak.repeats)
     assert row.peak_departure == peak.outputs[3] - peak.additive

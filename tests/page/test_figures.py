@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import hint_adaptive as ha
 from tests.page.conftest import DOLLARS, FORMULA, SCRIPT
@@ -18,10 +19,12 @@ def test_the_map_lies_where_the_model_interacts_in_real_units(report):
     plot = report.plot_map(SCRIPT, FORMULA).axes[0]
     assert (plot.get_xscale(), plot.get_yscale()) == ("linear", "log")
     assert plot.get_ylim() == pytest.approx((1e-3, 1e2))
-    mesh, contour = plot.collections
-    corners, size = mesh.get_coordinates()[:-1, :-1], np.abs(mesh.get_array())
-    assert np.average(corners[..., 0], weights=size) == pytest.approx(0.3, abs=0.04)
-    assert np.average(np.log10(corners[..., 1]), weights=size) == pytest.approx(1, abs=0.2)
+    mesh, (contour,) = plot.images[0], plot.collections
+    left, right, bottom, top = mesh.get_extent()
+    row, column = np.array(ndimage.center_of_mass(np.abs(mesh.get_array().filled(0)))) / 100
+    drawn = mesh.get_transform().transform((left + column * (right - left), bottom + row * (top - bottom)))
+    a, k = plot.transData.inverted().transform(drawn)
+    assert (a, np.log10(k)) == (pytest.approx(0.3, abs=0.04), pytest.approx(1, abs=0.2))
     assert mesh.norm(0) == 0.5 and list(contour.levels) == [3]
     a, k = labelled(plot, "failed").get_data()
     assert len(a) == report.failures and (a > 0.9).all() and (k < 0.01).all()
@@ -29,7 +32,7 @@ def test_the_map_lies_where_the_model_interacts_in_real_units(report):
 
     turned = report.plot_map(FORMULA, SCRIPT).axes[0]
     assert turned.get_xscale() == "log"
-    np.testing.assert_array_equal(turned.collections[0].get_array(), mesh.get_array().T)
+    np.testing.assert_array_equal(turned.images[0].get_array(), mesh.get_array().T)
 
 
 def test_the_matrix_has_each_pair_in_its_own_cell(report):

@@ -1,16 +1,18 @@
 """A study's views as one HTML file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.report import exports, formatting
 from hint_adaptive.report.base import BaseReport
-from hint_adaptive.report.explaining import explain_report
+from hint_adaptive.report.explaining import equation_in_words
 from hint_adaptive.report.html import template, views
 from hint_adaptive.study.spec import Frozen
 
 PAIRS = 60
 _OUTPUTS = 24
-_EXPLAINED = 10
+_FEW_PAIRS = 20
+"""Among more, only the leader gets every picture and an equation, which take as long as twenty maps."""
 _RANKING_BYTES = 5_000_000
 _BYTES = 13_000_000
 _FIRST_OUTPUT_FAVOUR = 4
@@ -18,17 +20,22 @@ _FIRST_OUTPUT_FAVOUR = 4
 
 
 class _Pair(views.PairView):
-    explanation: str | None = None
+    detailed: bool
+    equation: str | None
 
 
 class _Output(Frozen):
     ranking: views.RankingView
+    csv: str
     matrix: views.Picture
+    overview: views.Overview
+    record: views.Record
     pairs: list[_Pair]
 
 
 class _Contents(Frozen):
     name: str
+    subtitle: str
     outputs: list[_Output]
 
 
@@ -38,38 +45,78 @@ def _size(view: Frozen) -> int:
     return len(text) + 5 * text.count(b"<")
 
 
-def html(report: BaseReport, outputs: Sequence[str] = (), pairs: int | None = None) -> str:
+def _output(report: BaseReport, name: str | None, outputs: Sequence[str], *, detailed: bool) -> _Output:
+    kinds: list[views.Kind] = [*views.OVERVIEW, "convergence"] if detailed else []
+    document = report.document("local", name)
+    if not detailed and any(document.output in group.outputs for group in document.gap_groups):
+        kinds.append("failures")
+    return _Output(
+        ranking=views.ranking(report, name),
+        csv="".join(exports.as_csv(exports.ranking_table(document))),
+        matrix=views.matrix(report, name),
+        overview=views.overview(report, name, kinds, outputs),
+        record=views.record(report, name),
+        pairs=[],
+    )
+
+
+def html(
+    report: BaseReport,
+    outputs: Sequence[str] = (),
+    pairs: int | None = None,
+    detailed: int | None = None,
+    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
+) -> str:
     """What is asked for by name or by number is included whatever its size."""
-    if pairs is not None and (not isinstance(pairs, int) or pairs < 0):
-        raise SpecError(f"pairs is a whole number from 0 up, not {pairs!r:.80}")
-    asked = dict.fromkeys(map(report.output_name, [outputs] if isinstance(outputs, str) else outputs))
+    for what, number in (("pairs", pairs), ("detailed", detailed)):
+        if number is not None and (not isinstance(number, int) or number < 0):
+            raise SpecError(f"{what} is a whole number from 0 up, not {number!r:.80}")
+    asked = list(dict.fromkeys(map(report.output_name, [outputs] if isinstance(outputs, str) else outputs)))
     shown: list[_Output] = []
     size = 0
-    names: Sequence[str | None] = list(asked) or report.outputs[:_OUTPUTS]
-    for name in names or [None]:
+    names: Sequence[str | None] = asked or report.outputs[:_OUTPUTS] or [None]
+    for index, name in enumerate(names):
         if asked or size < _RANKING_BYTES:
-            shown.append(
-                _Output(ranking=views.ranking(report, name), matrix=views.matrix(report, name), pairs=[])
-            )
+            progress("Analysing outputs", index, len(names))
+            shown.append(_output(report, name, asked, detailed=bool(asked) or not index))
             size += _size(shown[-1])
 
-    # A pair's turn comes by its better place in the two rankings.
+    # A pair's turn comes by its best place in the rankings.
     turns = [
-        (min(place, row.place) * (_FIRST_OUTPUT_FAVOUR if index else 1), index, row)
+        (
+            min(score.place for score in row.scores.values()) * (_FIRST_OUTPUT_FAVOUR if index else 1),
+            index,
+            row,
+        )
         for index, output in enumerate(shown)
-        for place, row in enumerate(output.ranking.rows)
+        for row in output.ranking.rows
     ]
     turns.sort(key=lambda turn: turn[:2])
-    for count, (_, index, row) in enumerate(turns[: PAIRS if pairs is None else pairs]):
-        if pairs is None and size > _BYTES:
+    turns = turns[: max(PAIRS, detailed or 0) if pairs is None else pairs]
+    for count, (_, index, row) in enumerate(turns):
+        if pairs is None and size > _BYTES and count >= (detailed or 0):
             break
-        name = shown[index].ranking.output
-        explained = count < _EXPLAINED and row.verdict == "confirmed"
+        progress("Drawing pairs", count, len(turns))
+        output = shown[index]
+        name = output.ranking.output
+        # The pairs that the opening sentences tell of are the ones that a reader looks up.
+        leaders = [each.pair for each in output.ranking.findings.leaders]
+        named = leaders if len(turns) <= _FEW_PAIRS and (asked or not index) else leaders[:1]
+        full = row.pair in named if detailed is None else count < detailed
         view = _Pair(
-            **dict(views.pair(report, *row.pair, name)),
-            explanation=explain_report(report, *row.pair, name).text if explained else None,
+            **dict(views.pair(report, *row.pair, name, detailed=full)),
+            detailed=full,
+            equation=equation_in_words(report, *row.pair, name)
+            if full and row.verdict == "confirmed"
+            else None,
         )
-        shown[index].pairs.append(view)
+        output.pairs.append(view)
         size += _size(view)
-    contents = _Contents(name=report.study.name, outputs=shown)
+    origins = report.evidence.origins[-1:]
+    about = [
+        f"How {formatting.counted(report.evidence.space.size, 'parameter')} of "
+        f"{origins[0].model if origins else 'the model'} act together",
+        *(f"run on {each.date}" for each in origins),
+    ]
+    contents = _Contents(name=report.study.name, subtitle=" · ".join(about), outputs=shown)
     return template.page("report", f"{contents.name} · hint-adaptive", contents.model_dump_json()).html

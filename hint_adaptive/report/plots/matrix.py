@@ -1,20 +1,22 @@
 """Every pair at a glance."""
 
 import numpy as np
-from matplotlib import colormaps, ticker
-from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib import ticker
+from matplotlib.colors import PowerNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
-from hint_adaptive.report.plots.style import FAINT, INK, MUTED, Figure, new_figure, short, styled
+from hint_adaptive.report.plots.labels import height_of, rounded_tick, width_of, wrapped
+from hint_adaptive.report.plots.style import FAINT, INK, MUTED, STRENGTHS, Figure, drawn, new_figure
+from hint_adaptive.study.records import Ints
 
-_MOST_LABELS = 34
+_MOST_LABELS = 45
 _MOST_NUMBERED = 16
 
 
-@styled()
+@drawn
 def figure(report: BaseReport, output: str | None) -> Figure:
     """The pair of parameters i < j is in column i and row j - 1, counted from the top left."""
     names, document = report.evidence.space.names, report.document("local", output)
@@ -28,12 +30,17 @@ def figure(report: BaseReport, output: str | None) -> Figure:
     top = max(np.nanmax(scores), 0) or 1
     scale = PowerNorm(0.5 if side <= _MOST_LABELS else 0.25, 0, top)
 
-    drawing = new_figure(5.2, min(5.0, 2.0 + 0.5 * side))
+    size = 10 if side <= _MOST_NUMBERED else 7.5
+    labels = [wrapped(name, 40) for name in names]
+    pitch = height_of(labels, size)
+    width = max(4.2, min(side * pitch, _MOST_LABELS * height_of([""], size)))
+    height = width if side > _MOST_NUMBERED else min(0.7 + 0.5 * side, max(3.6, side * pitch))
+    upright = side * (width_of(labels[:-1], size) + 0.1) > width
+    below = width_of(labels[:-1], size) if upright else pitch
+    drawing = new_figure(width + width_of(labels[1:], size) + 0.3, height + below + 0.9)
     plot = drawing.add_subplot()
     edges = np.arange(side + 1) - 0.5
-    # The palest end is left off, so that a weak pair stands out from one that was not seen.
-    colours = ListedColormap(colormaps["YlGnBu"](np.linspace(0.17, 1, 256))).with_extremes(under=FAINT)
-    mesh = plot.pcolormesh(edges, edges, scores, cmap=colours, norm=scale, rasterized=side > _MOST_NUMBERED)
+    mesh = plot.pcolormesh(edges, edges, scores, cmap=STRENGTHS, norm=scale, rasterized=side > _MOST_NUMBERED)
     if side <= _MOST_LABELS:
         for rule in (plot.hlines, plot.vlines):
             rule(edges, edges[0], edges[-1], color="white", linewidth=min(2, 18 / side))
@@ -41,18 +48,17 @@ def figure(report: BaseReport, output: str | None) -> Figure:
         # A lone cell would be a speck, so it is drawn larger, the strongest on top.
         at = tuple(index[np.argsort(scores[row, column])] for index in (row, column))
         cells = plot.scatter(
-            at[1], at[0], max(6, 280 / side) ** 2, scores[at], marker="s", cmap=colours, norm=scale
+            at[1], at[0], max(6, 280 / side) ** 2, scores[at], marker="s", cmap=STRENGTHS, norm=scale
         )
         cells.set(edgecolor=MUTED, linewidth=0.3, clip_on=False)
     plot.set(xlim=(-0.5, side - 0.5), ylim=(side - 0.5, -0.5))
-    plot.set_title(f"Every pair's effect on {short(document.output)}")
-    ticks = range(0, side, -(-side // _MOST_LABELS))
-    size = 10 if side <= _MOST_NUMBERED else 7.5
-    across = [short(names[k], 16) for k in ticks]
-    upright = len(across) * max(map(len, across)) > 44
-    plot.set_xticks(ticks, across, size=size, color=INK, rotation=90 * upright)
-    plot.set_yticks(ticks, [short(names[k + 1], 16) for k in ticks], size=size, color=INK)
-    plot.tick_params(length=2 * (ticks.step > 1))
+    plot.set_title(wrapped(f"Every pair's effect on {document.quantity}", 44))
+    columns, rows = (
+        _labelled(leaders, side, side * pitch / room) for leaders, room in ((column, width), (row, height))
+    )
+    plot.set_xticks(columns, [labels[k] for k in columns], size=size, color=INK, rotation=90 * upright)
+    plot.set_yticks(rows, [labels[k + 1] for k in rows], size=size, color=INK)
+    plot.tick_params(length=2 * (len(rows) < side))
     plot.spines[:].set_visible(False)
 
     key: list[Patch | Line2D] = []
@@ -71,14 +77,32 @@ def figure(report: BaseReport, output: str | None) -> Figure:
         key += plot.plot(*at, ms=3 if side > _MOST_LABELS else 4, label="has a region", clip_on=False, **look)  # type: ignore[arg-type]
     if len(seen) < len(document.interactions):
         key.insert(0, Patch(color=FAINT, label="not seen"))
-    if key:
-        drawing.legend(handles=key, loc="outside lower center", ncols=len(key), handlelength=1)
+    drawing.key(key)
     if seen:
         # The empty corner has room for the scale, unless one cell fills the plot.
-        tall = drawing.get_figheight() - 1
-        corner = plot.inset_axes((0.6, 1 - 0.42 / tall, 0.36, 0.11 / tall)) if side > 1 else None
+        corner = plot.inset_axes((0.6, 1 - 0.42 / height, 0.36, 0.11 / height)) if side > 1 else None
         bar = drawing.colorbar(mesh, corner, plot, orientation="horizontal", ticks=scale.inverse([0, 0.5, 1]))
-        bar.formatter = ticker.FuncFormatter(lambda value, _: formatting.number(value))
+        bar.formatter = ticker.FuncFormatter(rounded_tick)
         bar.ax.set_title("global score", size=9.5, weight="normal")
         bar.outline.set_visible(False)
+    drawing.caption = (
+        f"How strongly each pair of parameters interacts in its effect on {document.quantity}. Colour is the global "
+        "score, the mean size of the mixed derivative, on a scale that spreads the small values."
+        + " Grey: no interaction was seen." * (len(seen) < len(document.interactions))
+        + (
+            " A number is the local score: the width of the pair's largest hot spot, in % of each range."
+            if side <= _MOST_NUMBERED
+            else " A dot marks a pair with a hot spot."
+        )
+        * bool(local.any())
+    )
     return drawing
+
+
+def _labelled(leaders: Ints, side: int, apart: float) -> list[int]:
+    """The rows or columns that get a name: the leading pairs' first, then any other that has room."""
+    chosen: list[int] = []
+    for k in dict.fromkeys([*leaders.tolist(), *range(side)]):
+        if all(abs(k - other) >= apart - 1e-9 for other in chosen):
+            chosen.append(k)
+    return sorted(chosen)

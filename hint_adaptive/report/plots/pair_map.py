@@ -1,79 +1,85 @@
-"""Where a pair interacts."""
+"""Where a pair interacts.
+
+A report holds dozens of these, so the margins are reckoned, not solved for, and nothing is rasterised.
+"""
+
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import AsinhNorm
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 
 from hint_adaptive.analysis import Adaptive, Estimate
+from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.plots.labels import height_of, tick, width_of, wrapped
 from hint_adaptive.report.plots.style import (
-    FAINT,
     INK,
     MUTED,
     ORANGE,
     Figure,
+    drawn,
     dress,
+    hatch_unknown,
     new_figure,
     position,
-    short,
-    styled,
+    sample,
+    thinned,
 )
 from hint_adaptive.study.records import Floats, Ints
-from hint_adaptive.study.results import CELLS, Interaction, Region
+from hint_adaptive.study.results import CELLS, Interaction, Region, region_letter
 from hint_adaptive.study.space import Axis, Space
 
 _MOST_POINTS = 1500
 _MOST_FAILURES = 400
-_EDGES = np.linspace(0, 1, CELLS + 1)
-_KEY_COLUMNS = 5
+_WIDTH, _HEIGHT = 4.0, 3.7
+"""Of the plot itself, in inches."""
+_MARKS = {
+    "sampled": "Dots: runs that inform this pair (a random sample, if there are many).",
+    "failed": "Crosses: failed runs.",
+    "unknown": "Hatching: unknown, as no run there gave a value.",
+    "region": "Dashed boxes: the regions above the threshold, lettered from the strongest.",
+    "peak": "Star: the peak, the strongest interaction that was measured directly.",
+}
 
 
-@styled()
+@drawn
 def figure(
     report: BaseReport, first: str, second: str, output: str | None, signed: bool, points: bool
 ) -> Figure:
-    drawing = new_figure(5.5, 4.9)
-    plot = drawing.add_subplot()
-    space, threshold = report.evidence.space, report.study.threshold
+    space, document = report.evidence.space, report.document("local", output)
     maps, entry = report.map(first, second, output), report.interaction(first, second, output)
     columns = [space.index(first), space.index(second)]
     across, up = (space.axes[k] for k in columns)
-    dress(plot.xaxis, across)
-    dress(plot.yaxis, up)
-    plot.set_autoscale_on(False)
-    plot.set_title(f"{short(first, 16)} × {short(second, 16)} on {short(report.output_name(output), 16)}")
-    _colour(plot, across, up, maps.signed if signed else maps.magnitude, threshold, signed)
+    drawing = new_figure(_WIDTH, _HEIGHT, laid_out=False)
+    plot = drawing.add_axes((0, 0, 1, 1))
+    _frame(drawing, plot, across, up, f"{first} × {second} on {document.quantity}")
+    _colour(plot, maps.signed if signed else maps.magnitude, document.threshold, signed)
 
-    def mark(units: Floats, label: str, **look: object) -> list[Line2D]:
+    def mark(units: Floats, label: str, **look: Any) -> list[Line2D]:
         x, y = position(across, units[:, 0]), position(up, units[:, 1])
-        return plot.plot(x, y, linestyle="", label=label, **look) if len(units) else []  # type: ignore[arg-type]
+        return plot.plot(x, y, linestyle="", label=label, **look) if len(units) else []
 
-    key: list[Artist] = []
     known = maps.magnitude[np.isfinite(maps.magnitude)]
-    if known.size < maps.magnitude.size:
-        # The mesh is transparent there, and grey alone could pass for a pale colour of the scale.
-        hatched = {"facecolor": FAINT, "edgecolor": MUTED, "hatch": "////", "linewidth": 0}
-        plot.patch.set(**hatched)
-        key.append(Patch(label="unknown", **hatched))  # type: ignore[arg-type]
+    key: list[Artist] = [hatch_unknown(plot)] if known.size < maps.magnitude.size else []
     if points:
-        rows = _thin(_sampled(report.analysis(output).estimate, space.pair(first, second)), _MOST_POINTS)
-        dots = report.evidence.points(rows)[:, columns]
-        if mark(dots, "", marker="o", ms=1.6, mew=0, color=INK, alpha=0.4, rasterized=True):
-            key.append(Line2D([], [], linestyle="", marker="o", ms=2.5, color=MUTED, label="sampled"))
+        rows = thinned(_sampled(report.analysis(output).estimate, space.pair(first, second)), _MOST_POINTS)
+        key += _dots(plot, across, up, report.evidence.points(rows)[:, columns])
         failed = np.array([failure.run for failure in report.evidence.failures], int) // report.study.copies
-        crosses = report.evidence.points(_thin(failed, _MOST_FAILURES))[:, columns]
-        key += mark(crosses, "failed", marker="X", ms=5, mew=0.4, mec=INK, color=ORANGE, rasterized=True)
-    if known.size and known.min() < threshold < known.max():
-        centres = (_EDGES[1:] + _EDGES[:-1]) / 2
+        crosses = report.evidence.points(thinned(failed, _MOST_FAILURES))[:, columns]
+        key += mark(crosses, "failed", marker="X", ms=5, mew=0.4, mec=INK, color=ORANGE)
+    contoured = bool(known.size and known.min() < document.threshold < known.max())
+    if contoured:
+        centres = (np.arange(CELLS) + 0.5) / CELLS
         grid = position(across, centres), position(up, centres), maps.magnitude.T
-        plot.contour(*grid, [threshold], colors=INK, linewidths=0.8)
-        key.append(Line2D([], [], color=INK, linewidth=0.8, label=f"{threshold:g} SD"))
-    regions = enumerate(outlined(space, entry), 1)
-    key += [_outline(plot, across, up, *numbered) for numbered in regions][:1]
+        plot.contour(*grid, [document.threshold], colors=INK, linewidths=0.8)
+        key.append(sample(f"{document.threshold:g} SD", color=INK, linewidth=0.8))
+    key += [_outline(plot, across, up, *each) for each in enumerate(outlined(space, entry))][:1]
     if peak := entry.peak:
         middle = [
             (axis.locate(peak.point[axis.name]) + axis.locate(peak.stepped[axis.name])) / 2
@@ -85,9 +91,25 @@ def figure(
         plot.text(
             0.5, 0.5, "No interaction seen", ha="center", transform=plot.transAxes, backgroundcolor="white"
         )
-    if key:
-        across_key = len(key) if len(key) <= _KEY_COLUMNS else -(-len(key) // 2)
-        drawing.legend(handles=key, loc="outside lower center", ncols=across_key)
+    drawing.key(key, 6, loc="lower center", columnspacing=0.9, handletextpad=0.3, borderaxespad=0.1)
+
+    others = ", averaged over the other parameters" * (space.size > 2)
+    colours = (
+        f"Red: raising both gives a higher {document.quantity} than adding their separate effects predicts "
+        "(synergy); blue: a lower one (antagonism); white: the effects add."
+        if signed
+        else "Darker is stronger, whichever the sign."
+    )
+    drawing.caption = " ".join(
+        [
+            f"Where {first} and {second} interact in their effect on {document.quantity}. Colour is the "
+            f"{'size of the ' * (not signed)}mixed derivative at a step of {100 * document.step:g}% of each range"
+            f"{others}. {colours} The unit, 1 SD, is the typical size over all pairs: "
+            f"{formatting.number(document.sd)} output units per (range × range).",
+            *[f"Solid line: the mean size reaches the threshold, {document.threshold:g} SD."] * contoured,
+            *(text for name, text in _MARKS.items() if name in {each.get_label() for each in key}),
+        ]
+    )
     return drawing
 
 
@@ -97,51 +119,81 @@ def outlined(space: Space, entry: Interaction) -> list[Region]:
     return entry.regions if any(low.any() or (high < 1 - 1e-9).any() for low, high in boxes) else []
 
 
-def _colour(plot: Axes, across: Axis, up: Axis, values: Floats, threshold: float, signed: bool) -> None:
+def _frame(drawing: Figure, plot: Axes, across: Axis, up: Axis, title: str) -> None:
+    """Dresses the plot, and grows the figure around it."""
+    below, beside = dress(plot.xaxis, across, _WIDTH), dress(plot.yaxis, up, _HEIGHT)
+    plot.set_autoscale_on(False)
+    plot.set_title(title := wrapped(title, 52), pad=9)
+    upright = across.choices and plot.get_xticklabels()[0].get_rotation()
+    under, left_of = 0.14 + (width_of if upright else height_of)(below), 0.16 + width_of(beside)
+    # Placing a label by itself would measure every tick again.
+    plot.xaxis.set_label_coords(0.5, -under / _HEIGHT)
+    plot.yaxis.set_label_coords(-left_of / _WIDTH, 0.5)
+    left = left_of + height_of([plot.get_ylabel()], 10.5) + 0.08
+    bottom = under + height_of([plot.get_xlabel()], 10.5) + 0.38
+    width, height = left + _WIDTH + 0.95, bottom + _HEIGHT + height_of([title], 11) + 0.2
+    drawing.set_size_inches(width, height)
+    plot.set_position((left / width, bottom / height, _WIDTH / width, _HEIGHT / height))
+
+
+def _colour(plot: Axes, values: Floats, threshold: float, signed: bool) -> None:
     """The scale bends at large values, so that one sharp peak does not bleach the rest."""
     largest = float(np.nanmax(np.abs(values), initial=0))
     limit = max(largest, min(2 * largest, threshold)) or threshold
-    mesh = plot.pcolormesh(
-        position(across, _EDGES),
-        position(up, _EDGES),
-        values.T,
-        cmap="RdBu_r" if signed else "Purples",
-        norm=AsinhNorm(max(threshold, limit / 10), vmin=-limit if signed else 0, vmax=limit),
-        rasterized=True,
-    )
-    bar = plot.figure.colorbar(mesh, ax=plot, aspect=32, pad=0.025, format="{x:g}")
-    # SVG shrinks a run of ordinary spaces to one.
-    words = ("← antagonism", "interaction (SD)", "synergy →") if signed else ("size of the interaction (SD)",)
-    bar.set_label((4 * "\N{NO-BREAK SPACE}").join(words))
+    scale = AsinhNorm(max(threshold, limit / 10), vmin=-limit if signed else 0, vmax=limit)
+    look: dict[str, Any] = {"cmap": "RdBu_r" if signed else "Purples", "origin": "lower"}
+    # The cells are even in the logarithm of a log axis, so they are placed after its scale.
+    (left, bottom), (right, top) = plot.transScale.transform(plot.viewLim.get_points())
+    cells = AxesImage(plot, norm=scale, extent=(left, right, bottom, top), interpolation="none", **look)
+    cells.set(data=values.T, transform=plot.transLimits + plot.transAxes, clip_path=plot.patch)
+    plot.add_image(cells)
+    bar = AxesImage(plot, extent=(1.03, 1.06, 0, 1), interpolation="none", **look)
+    bar.set(data=np.linspace(0, 1, 256)[:, None], transform=plot.transAxes, clip_on=False)
+    plot.add_image(bar)
+
     if limit > 2 * threshold:
         ladder = threshold * np.array(
             [1, 2, 4] if limit < 6 * threshold else [1, 3, 10, 30, 100, 300, 1000, 3000]
         )
         ladder = ladder[ladder > limit / 30]
-        bar.set_ticks([tick for tick in (*-ladder[::-1] * signed, 0, *ladder) if abs(tick) <= limit])
+        ticks = np.array([*-ladder[::-1], 0, *ladder])
     else:
-        bar.locator = ticker.MaxNLocator(6, symmetric=signed)
-    bar.minorticks_off()
-    bar.outline.set_visible(False)
+        ticks = np.asarray(ticker.MaxNLocator(6, symmetric=signed).tick_values(-limit * signed, limit))
+    place: dict[str, Any] = {"transform": plot.transAxes, "va": "center"}
+    for value in ticks[(ticks >= -limit * signed) & (ticks <= limit)]:
+        plot.text(1.072, float(scale(value)), tick(value), color=MUTED, size=9.5, **place)
+    # SVG shrinks a run of ordinary spaces to one.
+    words = ("← antagonism", "interaction (SD)", "synergy →") if signed else ("size of the interaction (SD)",)
+    plot.text(1.2, 0.5, (4 * "\N{NO-BREAK SPACE}").join(words), rotation=90, ha="center", **place)
 
 
-def _outline(plot: Axes, across: Axis, up: Axis, number: int, region: Region) -> Artist:
+def _dots(plot: Axes, across: Axis, up: Axis, units: Floats) -> list[Line2D]:
+    """As one line of tiny round dashes, which is written many times faster than as many markers."""
+    if not len(units):
+        return []
+    dashes = (units[:, None] + np.array([[0, 0], [1e-4, 0], [np.nan, np.nan]])).reshape(-1, 2)
+    x, y = position(across, dashes[:, 0]), position(up, dashes[:, 1])
+    (line,) = plot.plot(x, y, color=INK, alpha=0.4, linewidth=1.6, solid_capstyle="round", snap=False)
+    line.get_path().should_simplify = False
+    return [sample("sampled", "o", ms=2.5, color=MUTED)]
+
+
+def _outline(plot: Axes, across: Axis, up: Axis, index: int, region: Region) -> Artist:
     def ends(axis: Axis) -> Floats:
-        drawn = position(axis, np.array([axis.locate(end) for end in region.bounds[axis.name]]))
-        return np.asarray(np.clip(drawn + axis.discrete * np.array([-0.5, 0.5]), axis.low, axis.high))
+        at = position(axis, np.array([axis.locate(end) for end in region.bounds[axis.name]]))
+        return np.asarray(np.clip(at + axis.discrete * np.array([-0.5, 0.5]), axis.low, axis.high))
 
     (left, right), (bottom, top) = ends(across), ends(up)
     box = Rectangle((left, bottom), right - left, top - bottom, fill=False, label="region", zorder=3)
     box.set(edgecolor=INK, linewidth=0.9, linestyle=(0, (4, 2.5)))
     badge = {"boxstyle": "circle,pad=0.2", "color": INK}
-    plot.text(
-        left, top, str(number), size=8, weight="bold", color="white", ha="center", va="center", bbox=badge
-    ).set_in_layout(False)
+    letter = region_letter(index)
+    plot.text(left, top, letter, size=8, weight="bold", color="white", ha="center", va="center", bbox=badge)
     return plot.add_patch(box)
 
 
 def _sampled(estimate: Estimate, pair: int) -> Ints:
-    """A finished row for each stencil of the pair, and the single points that tell of it."""
+    """A row that was run for each stencil of the pair, and the single points that tell of it."""
     evidence = estimate.differences.evidence
     parts = [
         evidence.quads.rows[estimate.differences.stencils(pair), 0],
@@ -149,9 +201,4 @@ def _sampled(estimate: Estimate, pair: int) -> Ints:
     if isinstance(estimate, Adaptive):
         parts += [part.rows for part in estimate.slices if pair in part.pairs]
     rows = np.unique(np.concatenate(parts))
-    return np.asarray(rows[~evidence.pending[rows]])
-
-
-def _thin(rows: Ints, most: int) -> Ints:
-    """At random, since rows come in patterns."""
-    return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+    return np.asarray(rows[evidence.ran[evidence.made_by[rows * evidence.study.copies]]])

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from hint_adaptive.errors import SpecError
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
+from hint_adaptive.report.plots import NothingToDrawError
+from hint_adaptive.report.plots.labels import height_of, tick, width_of, wrapped
 from hint_adaptive.report.plots.style import (
     FAINT,
     INK,
@@ -17,11 +18,9 @@ from hint_adaptive.report.plots.style import (
     PURPLE,
     TEAL,
     Figure,
+    drawn,
     dress_rows,
     new_figure,
-    short,
-    styled,
-    tick,
 )
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Floats
@@ -32,26 +31,22 @@ _MOST_RUNS = 512
 _VISIBLE = 0.08
 
 
-@styled()
+@drawn
 def figure(report: BaseReport, first: str, second: str, output: str | None) -> Figure:
     entry, name = report.interaction(first, second, output), report.output_name(output)
     if entry.peak is None:
-        raise SpecError(f"{first} × {second} has no peak: none of its stencils rose above the noise")
-    expected = "product" if report.study.prior == "multiply" else "sum"
-    labels = [
-        "neither",
-        *(f"{short(each, 14)} alone" for each in entry.pair),
-        f"predicted {expected}",
-        "both",
-    ]
+        raise NothingToDrawError(f"{first} × {second} has no peak: none of its stencils rose above the noise")
+    quantity = report.document("local", output).quantity
+    labels = ["neither", *(wrapped(f"{each} alone", 34) for each in entry.pair), "predicted sum", "both"]
+    width, height = 4.4 + max(width_of(labels), 1.1), 1.2 + 5 * (0.06 + height_of(labels))
     trace = report.evidence.outputs[name].trace
     traces = _traces(report.evidence, trace, entry.peak) if trace else None
     if trace is None or traces is None:
-        drawing = new_figure(5.5, 2.3)
+        drawing = new_figure(width, height)
         bars = drawing.add_subplot()
     else:
-        drawing = new_figure(5.5, 4.7)
-        upper, lower = drawing.subfigures(2, 1, squeeze=False)[:, 0]
+        drawing = new_figure(width, height + 2.4)
+        upper, lower = drawing.subfigures(2, 1, squeeze=False, height_ratios=(height, 2.4))[:, 0]
         bars = upper.add_subplot()
         plots = lower.add_subplot(121), lower.add_subplot(122)
         if shape := report.evidence.trace.grids[trace].shape:
@@ -62,7 +57,21 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
             for plot in plots:
                 plot.axvspan(*window, color=FAINT, linewidth=2, zorder=0)
                 plot.set_xlabel(f"{plot.get_xlabel()} (readout shaded)")
-    _draw_bars(bars, entry.peak, labels, name)
+    _draw_bars(bars, entry.peak, labels, quantity)
+    drawing.caption = (
+        f"The peak of {formatting.pair_name(entry)}, the strongest interaction that was measured directly. Bars are "
+        f"the changes in {quantity} when one parameter is moved up a step, the other, and both; the dashed bar is "
+        "what adding the first two predicts."
+    )
+    if entry.peak.error:
+        drawing.caption += " The error bar is one standard error of the departure from that prediction."
+    if traces is not None:
+        product = " For the trace itself, the prediction multiplies the effects." * (
+            report.study.prior == "multiply"
+        )
+        drawing.caption += (
+            f" Below: {trace} in the same runs, and its departure from the prediction.{product}"
+        )
     return drawing
 
 
@@ -76,7 +85,7 @@ def _draw_bars(plot: Axes, peak: Peak, labels: list[str], output: str) -> None:
     plot.set_yticks(range(5), labels, color=INK, size=10)
     for label in plot.get_yticklabels()[3:]:
         label.set_fontweight("bold")
-    scale = f"change in {short(output)}"
+    scale = wrapped(f"change in {output}", 40)
     if peak.error:
         plot.errorbar(changes[4], 4, xerr=peak.error, fmt="none", color=INK, capsize=3, linewidth=1.2)
         scale += f", mean of {peak.repeats} repeats" * (peak.repeats > 1)
@@ -122,7 +131,7 @@ def _draw_fields(whole: Axes, gap: Axes, name: str, fields: Floats) -> None:
         whole.imshow(fields[4][plane], aspect="auto"),
         gap.imshow(departure[plane], aspect="auto", cmap="PuOr", vmin=-reach, vmax=reach),
     )
-    title = short(name) + "".join(f"[{index}]" for index in plane)
+    title = wrapped(name, 22) + "".join(f"[{index}]" for index in plane)
     for plot, image, text in zip((whole, gap), images, (title, "Both, less the prediction"), strict=True):
         plot.figure.colorbar(image, ax=plot, format=ticker.FuncFormatter(tick))
         plot.set(title=text, xlabel="column", ylabel="row")
@@ -137,7 +146,7 @@ def _draw_traces(whole: Axes, gap: Axes, evidence: Evidence, name: str, traces: 
         look: dict[str, Any] = {"linestyle": (0, (3, 2))} if k == 3 else {}
         line = (traces if apart else changes)[k]
         whole.plot(grid.times, line, color=_COLOURS[k], linewidth=2 if k == 4 else 1.1, **look)
-    whole.set_title(short(name) if apart else f"Change in {short(name, 14)}")
+    whole.set_title(wrapped(name if apart else f"Change in {name}", 22))
     departure = traces[4] - traces[3]
     gap.plot(grid.times, departure, color=PURPLE, linewidth=1.1)
     gap.fill_between(grid.times, departure, color=PURPLE, alpha=0.15, linewidth=0, rasterized=True)

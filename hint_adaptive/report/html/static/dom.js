@@ -47,6 +47,10 @@ function update(changes) {
   patch(document.getElementById("app"), app().children);
 }
 
+// On paper nothing can be unfolded or picked, so everything is laid out.
+addEventListener("beforeprint", () => update({ printing: true }));
+addEventListener("afterprint", () => update({ printing: false }));
+
 // What is on show lives after the # of the address, so links, Back and reloading all work.
 const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const query = (keys) => new URLSearchParams(Object.entries(keys).filter(([, value]) => value));
@@ -65,6 +69,18 @@ const card = (id, title, tools, ...children) =>
   h("section", { class: "card", id, "aria-labelledby": `${id}-title` },
     h("header", {}, h("h2", { id: `${id}-title`, tabindex: -1 }, title), h("div", { class: "tools" }, tools)),
     children);
+
+const definitions = (terms) =>
+  h("dl", { class: "terms" }, Object.entries(terms).map(([term, text]) => h("div", {}, h("dt", {}, term), " ", h("dd", {}, text))));
+
+// Copies the `.pasted` text of its card. The clipboard's newer interface is missing from a page served over plain HTTP.
+function copyButton(label) {
+  function copy({ target }) {
+    getSelection().selectAllChildren(target.closest(".card").querySelector(".pasted"));
+    document.execCommand("copy");
+  }
+  return button(label, copy, { class: "quiet" });
+}
 
 const masthead = (brand, note) => h("header", { class: "masthead" }, brand, h("span", {}, note));
 

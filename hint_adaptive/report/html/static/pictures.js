@@ -5,12 +5,24 @@ const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowD
 const area = (...shares) =>
   ["left", "top", "width", "height"].map((side, k) => `${side}:${percent(shares[k])}`).join(";");
 
+const sourceOf = (drawn) => (drawn.source ??= `data:image/svg+xml,${encodeURIComponent(drawn.svg)}`);
+
 function picture(drawn, alt, layer) {
-  drawn.source ??= `data:image/svg+xml,${encodeURIComponent(drawn.svg)}`;
   const [width, height] = drawn.size.map((inches) => Math.round(100 * inches));
-  return h("div", { class: "picture" },
-    h("img", { src: drawn.source, alt, width, height, draggable: "false" }),
-    layer && h("div", { class: "frame", style: area(...drawn.frame) }, layer));
+  return h("div", { class: "picture", style: `max-width:${Math.round(1.12 * width)}px` },
+    h("img", { src: sourceOf(drawn), alt, width, height, draggable: "false" }),
+    layer && !state.printing && h("div", { class: "frame", style: area(...drawn.frame) }, layer));
+}
+
+const caption = (drawn) => h("p", { class: "hint pasted" }, drawn.caption);
+
+async function asPng(drawn, dpi = 300) {
+  const image = Object.assign(new Image(), { src: sourceOf(drawn) });
+  await image.decode();
+  const [width, height] = drawn.size.map((inches) => Math.round(dpi * inches));
+  const canvas = Object.assign(document.createElement("canvas"), { width, height });
+  canvas.getContext("2d").drawImage(image, 0, 0, width, height);
+  return new Promise((done) => canvas.toBlob(done));
 }
 
 // Cells are [column, row] from the top left. With `onBox` a drag marks a box; with `onPick` a click picks a cell.
@@ -95,7 +107,7 @@ function matrixPicture(drawn, ranking, chosen, choose) {
     describe([[left], [top]]) {
       const pair = pairAt(left, top);
       const row = ranking.rows.find((each) => samePair(each.pair, pair));
-      return pair && `${pairName(pair)}: ${row ? `${row.verdict}, global ${row.score}, local ${row.local[0]}` : "not seen"}`;
+      return pair && `${pairName(pair)}: ${row ? `${row.verdict}, share ${row.scores.share.text}, global ${row.scores.global.text}` : "not seen"}`;
     },
     onPick: (cell) => pairAt(...cell) && choose(pairAt(...cell)),
   }));
