@@ -121,8 +121,8 @@ class Builder:
             self.evaluator
             and (count := min(allowance, max(2 * SPREAD_CORES, 4 * self.space.size) - spread)) > 0
         ):
-            draws = np.random.default_rng(ctx.evidence.rounds).uniform(low, high, (count, len(low)))
-            points = self.space.snap(draws)
+            rng = np.random.default_rng(ctx.evidence.rounds)
+            points = self.space.snap(self.space.draws_in(low, high, count, rng, (low > 0) | (high < 1)))
             data = data.joined(points, self.evaluator.points(points))
         ranked = np.lexsort((-ctx.estimates.scores, ~ctx.estimates.seen))
         ranked = np.append(ctx.pair, ranked[ranked != ctx.pair][: _PRODUCTS - 1])
@@ -185,7 +185,9 @@ class Builder:
         local = gradient_x_input(function, space, start, end, step)
         if not np.isfinite([integrated, local]).all():
             raise LeftOut(
-                "the simulator gives no value somewhere on the way from the baseline; choose another"
+                "the way from the baseline breaks a constraint or has no value somewhere; choose another"
+                if space.regions
+                else "the simulator gives no value somewhere on the way from the baseline; choose another"
             )
         return Attributions(
             source="equation" if function is modelled else "simulator",

@@ -29,6 +29,8 @@ class Context:
         self.pair = self.space.pair(request.first, request.second)
         self.axes: Ints = self.space.pairs[self.pair]
         self.baseline = self.locate(request.baseline or {})
+        if not self.space.valid(self.baseline[None])[0]:
+            raise SpecError(f"the baseline breaks a constraint: {self.space.point(self.baseline)}")
         self.values = row_values(self.evidence, self.output)
         if not np.isfinite(self.values).any():
             raise SpecError(f"the study has no value of {self.output!r} yet, so there is nothing to explain")
@@ -50,9 +52,11 @@ class Context:
         self.noisy = self.estimates.noisy
 
     def locate(self, point: Mapping[str, Value]) -> Floats:
-        """Unit coordinates; the middle of the range for a parameter that is left out."""
-        unit = self.space.snap(np.full((1, self.space.size), 0.5))[0]
+        """Unit coordinates; a parameter that is left out is in the middle of its range, or of the valid region."""
+        unit = self.space.centre.copy()
         for name, value in point.items():
+            if self.space.held.get(name) == value:
+                continue
             k = self.space.index(name)
             axis = self.space.axes[k]
             unit[k] = axis.locate(value)

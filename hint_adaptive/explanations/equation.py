@@ -281,8 +281,8 @@ def _written(space: Space, fit: Fit, data: Sample, r2: float, held: Bools) -> Eq
         r2=r2,
         evaluations=len(data.values),
         held={
-            name: value
-            for (name, value), h in zip(space.point(data.points[0]).items(), held, strict=True)
+            axis.name: axis.value(unit)
+            for axis, unit, h in zip(space.axes, data.points[0], held, strict=True)
             if h
         },
     )

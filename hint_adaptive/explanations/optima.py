@@ -5,7 +5,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from hint_adaptive.explanations import recorded
 from hint_adaptive.explanations.context import Context
-from hint_adaptive.explanations.document import Point, Prototype, Strongest
+from hint_adaptive.explanations.document import Prototype, Strongest
 from hint_adaptive.explanations.evaluator import BudgetedEvaluator, mean_and_error
 from hint_adaptive.explanations.recorded import SIGNS, SURE, LeftOut, Stencils
 from hint_adaptive.explanations.search import maximise
@@ -26,10 +26,7 @@ def _ranked_peak(ctx: Context) -> Strongest | None:
     """The peak that the ranking and the map give, if it touches the region and is no lucky draw."""
     if not (found := ctx.entry.peak):
         return None
-    lower, upper = (
-        ctx.locate(_varied(ctx, found.point)),
-        ctx.locate(_varied(ctx, found.point | found.stepped)),
-    )
+    lower, upper = ctx.locate(found.point), ctx.locate(found.point | found.stepped)
     sides = (upper - lower)[ctx.axes]
     error = found.error / float(sides.prod()) if ctx.noisy else None
     touches = ((upper >= ctx.box[0]) & (lower <= ctx.box[1]))[ctx.axes].all()
@@ -38,10 +35,6 @@ def _ranked_peak(ctx: Context) -> Strongest | None:
     step = round(float(sides[~ctx.space.discrete[ctx.axes]].max(initial=0)), 9) or ctx.estimates.step
     shared = found.model_dump(include={"point", "stepped", "outputs", "additive", "derivative"})
     return Strongest(**shared, step=step, error=error, searched=0)
-
-
-def _varied(ctx: Context, point: Point) -> Point:
-    return {name: point[name] for name in ctx.space.names}
 
 
 def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> Strongest:
@@ -135,7 +128,7 @@ def _promising(ctx: Context, low: Floats, high: Floats, count: int) -> Floats:
     inside = ((points >= low) & (points <= high)).all(axis=1)
     rng = np.random.default_rng(ctx.evidence.rounds)
     hot = rng.permutation(points[inside][np.argsort(-size[inside])[: 5 * count]])
-    return np.vstack([hot, rng.uniform(low, high, (count, len(low)))])[:count]
+    return np.vstack([hot, ctx.space.draws_in(low, high, count, rng, (low > 0) | (high < 1))])[:count]
 
 
 def _together(parts: list[Stencils]) -> Stencils:

@@ -8,7 +8,7 @@ from hint_adaptive.store.evidence import Design, Evidence
 from hint_adaptive.study.records import INVALID, OWN, Bools, Cores, Floats, Ints, Role, Round
 from hint_adaptive.study.space import Space
 
-_CHECKS = (Role.PILOT, Role.CONTROL, Role.EXPLAIN)
+_CHECKS = (Role.PILOT, Role.CONTROL)
 """Their rows may repeat a point on purpose, as may an echo's."""
 _IN_PLACE = (Role.LINE, Role.EXPLAIN, Role.ENUMERATED)
 """Their rows are of no use anywhere else."""
@@ -59,7 +59,9 @@ def _checks(evidence: Evidence, planned: Round) -> Bools:
 def _twins(evidence: Evidence, planned: Round) -> Ints:
     """By row, the first earlier one that is run at its point; -1 for none."""
     points, rows, cores = _points(evidence, planned), evidence.rows, evidence.cores
-    usable = (rows.source == OWN) & (rows.role != Role.EXPLAIN)
+    # An explanation waits for none of the study's runs, and its own runs move no score.
+    explaining = Role.EXPLAIN in planned.rows.role
+    usable = (rows.source == OWN) & (~evidence.pending if explaining else rows.role != Role.EXPLAIN)
     for output in evidence.outputs.values() if evidence.imported else ():
         usable &= (rows.role != Role.IMPORTED) | np.isfinite(evidence.by_row(output.values))
     # Most cores share no coordinate with the round, which spares comparing their rows.

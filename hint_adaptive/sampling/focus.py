@@ -5,11 +5,10 @@ import numpy as np
 from hint_adaptive import analysis
 from hint_adaptive.sampling import design
 from hint_adaptive.sampling.draft import Draft
-from hint_adaptive.study.records import Bools, Floats, Role
+from hint_adaptive.study.records import Role
 from hint_adaptive.study.spec import Focus
 
 _MOST_PAIRS = 10
-_TRIES = 50
 
 
 def plan_round(draft: Draft, focus: Focus, size: int) -> None:
@@ -31,19 +30,7 @@ def plan_round(draft: Draft, focus: Focus, size: int) -> None:
             design.add_points(draft, part, np.unique(points, axis=0), Role.SLICE)
     count = max((size - len(draft)) // draft.cost(pairs), 1)
     margin = np.minimum(step, high - low) / 2 * np.isin(np.arange(space.size), space.pairs[pairs])
-    centres = _centres(draft, low + margin, np.maximum(high - margin, low + margin), boxed, count)
+    centres = space.draws_in(low + margin, np.maximum(high - margin, low + margin), count, draft.rng, boxed)
     cores = draft.cores(*space.stencils_at(centres, step, pairs[0] if len(pairs) == 1 else None), step)
     usable = fair and isinstance(estimate, analysis.Adaptive)
     draft.stencils(cores, pairs, Role.REFINE if usable else Role.FOCUS)
-
-
-def _centres(draft: Draft, low: Floats, high: Floats, boxed: Bools, count: int) -> Floats:
-    """Valid points, uniform where they are boxed and else as the study's own. Fewer if the box has few."""
-    space, rng = draft.space, draft.rng
-    if space.uniform:
-        return rng.uniform(low, high, (count, space.size))
-    drawn = space.draws(count * (_TRIES if space.regions else 1), rng)
-    inside = ((low <= drawn) & (drawn <= high))[:, boxed].all(axis=1, keepdims=True)
-    moved = boxed & ~(space.coupled & inside)
-    centres = np.where(moved, rng.uniform(low, high, drawn.shape), drawn)
-    return centres[space.valid(space.snap(centres))][:count]

@@ -17,6 +17,7 @@ TAIL = 0.001
 HISTOGRAM = "histogram"
 """Its arguments are `edges` and `counts`. It also stands in for a distribution that SciPy has no name for."""
 _CELLS = 512
+_MOST_SUMMED = 100_000
 _ALIASES = {"normal": "norm", "lognormal": "lognorm", "exponential": "expon", "triangular": "triang"}
 
 
@@ -140,6 +141,10 @@ def span(
     # A spec holds an infinite argument as a huge one.
     least, most = (end if abs(end) < 1e200 else end * math.inf for end in map(float, frozen.support()))
     ends = np.array([least if low is None else max(low, least), most if high is None else min(high, most)])
+    # SciPy would sum such a tail term by term.
+    heavy = hasattr(frozen, "pmf") and ends[1] - ends[0] > _MOST_SUMMED and not np.isfinite(frozen.var())
+    if heavy and (high is not None or cumulative(frozen, ends[0] + _MOST_SUMMED) < 1 - TAIL):
+        raise ValueError(f"has a tail that is too heavy; give it a high of at most {_MOST_SUMMED:,}")
     below, above = cumulative(frozen, ends + np.array([-0.5, 0.5]) * whole)
     if not above - below > 1e-9:
         raise ValueError(f"has next to no probability from {ends[0]:g} to {ends[1]:g}")

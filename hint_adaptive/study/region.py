@@ -103,6 +103,12 @@ class ValidRegion:
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         return self._stirred(self._pool, count, rng)
 
+    def centre(self) -> Floats:
+        """Of the points nearest to the mean, which may itself be invalid, the one with most room around it."""
+        order = np.argsort(np.linalg.norm(self._inside - self._inside.mean(axis=0), axis=1), kind="stable")
+        near = self._inside[order[:_ENOUGH]]
+        return np.asarray(near[self._margins(near).min(axis=0).argmax()])
+
     def holds(self, base: Floats, far: Floats) -> Bools:
         """Whether every corner of each core is valid.
 

@@ -20,6 +20,7 @@ __all__ = ["Axis", "Space"]
 _MOST_REJECTED = 2**21
 """Draws times axes that a sample may cost. Past that it gives up being evenly spread."""
 _CORES_AT_ONCE = 2048
+_TRIES_IN_A_BOX = 50
 
 
 class Space:
@@ -207,6 +208,25 @@ class Space:
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Well-spread valid points under the distributions."""
         return self.snap(self.draws(count, rng))
+
+    def draws_in(
+        self, low: Floats, high: Floats, count: int, rng: np.random.Generator, boxed: Bools
+    ) -> Floats:
+        """Valid draws, spread over a box along the `boxed` axes. Fewer if little of the box is valid."""
+        if self.uniform:
+            return rng.uniform(low, high, (count, self.size))
+        drawn = self.draws(count * (_TRIES_IN_A_BOX if self.regions else 1), rng)
+        inside = ((low <= drawn) & (drawn <= high))[:, boxed].all(axis=1, keepdims=True)
+        draws = np.where(boxed & ~(self.coupled & inside), rng.uniform(low, high, drawn.shape), drawn)
+        return draws[self.valid(self.snap(draws))][:count]
+
+    @cached_property
+    def centre(self) -> Floats:
+        """The middle of the box or, along coupled axes, a valid point in the middle of their region."""
+        centre = self.snap(np.full((1, self.size), 0.5))[0]
+        for region in self.regions:
+            centre[region.indices] = region.centre()
+        return np.asarray(centre)
 
     def holds(self, base: Floats, far: Floats) -> Bools:
         """Whether every corner of each core is valid."""

@@ -201,7 +201,7 @@ def test_new_runs_are_journalled_and_move_no_score(folder):
     options = ["--study", folder / "study.toml", "--budget", 80, "--baseline", "a=0.1", "--json"]
     found = json.loads(command("explain", store, "a", "b", *options).stdout)
     after = ha.load(store)
-    assert len(after.evidence.rows.core) - len(before.evidence.rows.core) == found["new_evaluations"] > 60
+    assert after.evidence.ran.sum() - before.evidence.ran.sum() == found["new_evaluations"] > 50
     assert found["attributions"]["baseline"]["a"] == 0.1
     assert ha.explain(after, "a", "b").peak.derivative == found["peak"]["derivative"]
     for old, new in zip(before.ranking(), after.ranking(), strict=True):

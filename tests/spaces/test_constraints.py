@@ -120,3 +120,14 @@ def test_a_store_keeps_its_constraints(tmp_path):
     assert run("a<b", 50).evaluations == 50
     with pytest.raises(ha.StoreError, match="the constraint list"):
         run("a > b", 60)
+
+
+def test_an_explanation_keeps_to_the_constraints_and_the_held_values(tmp_path):
+    model = watched(lambda k, a, b, c: k * a * b + c, lambda k, a, b, c: a + b + c <= 0.5, [])
+    parameters = {"k": 3, "a": (0, 1), "b": (0, 1), "c": stats.expon()}
+    report = explore(model, parameters, 120, constraints=["a + b + c <= 0.5"], store=tmp_path / "s.hint")
+    with pytest.raises(ha.SpecError, match="the baseline breaks a constraint"):
+        ha.explain(report, "a", "b", baseline={"a": 0.9})
+    start = {"k": 3, "a": 0, "b": 0, "c": 0}
+    explanation = ha.explain(report, "a", "b", model=model, budget=40, baseline=start, workers=0)
+    assert explanation.formula == "y = 3*a*b + 1*c" and explanation.new_evaluations > 0

@@ -193,6 +193,7 @@ def test_held_values_arrive_in_their_place_and_a_store_knows_its_distributions(t
         ({"distribution": "norm", "mean": 1}, None, "takes loc, scale as in scipy.stats, not mean"),
         ({"distribution": "norm", "low": 50}, None, "next to no probability"),
         ({"distribution": "norm", "log": True}, None, "is on a log scale"),
+        (stats.zipf(1.1), None, "a tail that is too heavy"),
         (float("nan"), None, "'x' needs finite"),
         ((0, 1), {"g": ["a", "y"]}, "'g' lists 'y', which is not a parameter"),
         ((0, 1), {"g": ["a"], "h": ["a"]}, "'a' is listed in 'g' and again in 'h'"),
