@@ -85,6 +85,11 @@ def test_viewing():
     assert "g_nmda" in Path("nmda.html").read_text(encoding="utf-8")
 
 
+def test_spaces():
+    best = run("spaces")["report"].ranking(by="global")[0]
+    assert (best.pair, best.verdict) == (("rain", "sand"), "confirmed")
+
+
 def test_uoi():
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 5))

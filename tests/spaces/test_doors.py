@@ -34,7 +34,9 @@ def test_the_command_line_resumes_the_librarys_store(tmp_path):
     result = CliRunner().invoke(main, ["run", str(tmp_path / "study.toml"), "--workers", "0", "--json"])
     document = json.loads(result.stdout)
     assert (document["evaluations"], document["failures"]) == (100, 0)
-    assert [entry["pair"] for entry in document["interactions"] if entry["verdict"] == "confirmed"] == [["a", "b"]]
+    assert [entry["pair"] for entry in document["interactions"] if entry["verdict"] == "confirmed"] == [
+        ["a", "b"]
+    ]
 
 
 @pytest.mark.slow
