@@ -42,11 +42,14 @@ def deterministic(evidence: Evidence) -> bool:
 
 
 def _points(evidence: Evidence, planned: Round) -> Floats:
-    old, new = evidence.cores, planned.cores
-    cores = Cores(*(np.concatenate(columns) for columns in zip(old, new, strict=True)))
-    return Design(evidence.study, evidence.space, cores, planned.rows, planned.quads).points(
-        np.arange(len(planned.rows.core))
-    )
+    """Of its rows, some of which may belong to earlier cores."""
+    core, before = planned.rows.core, len(evidence.cores.step)
+    old, place = np.unique(core[core < before], return_inverse=True)
+    cores = Cores(*(np.concatenate([x[old], y]) for x, y in zip(evidence.cores, planned.cores, strict=True)))
+    local = core - before + len(old)
+    local[core < before] = place
+    design = Design(evidence.study, evidence.space, cores, planned.rows._replace(core=local), planned.quads)
+    return design.points(np.arange(len(core)))
 
 
 def _checks(evidence: Evidence, planned: Round) -> Bools:
@@ -67,12 +70,23 @@ def _twins(evidence: Evidence, planned: Round) -> Ints:
     # Most cores share no coordinate with the round, which spares comparing their rows.
     near = np.arange(len(cores.step))
     for k in np.argsort(evidence.space.discrete, kind="stable")[:3]:
-        near = near[np.isin(cores.base[near, k], points[:, k]) | np.isin(cores.far[near, k], points[:, k])]
+        values = np.append(np.unique(points[:, k]), np.inf)
+        ends = np.array([cores.base[near, k], cores.far[near, k]])
+        near = near[(values[np.searchsorted(values, ends)] == ends).any(axis=0)]
     old = np.flatnonzero(usable & np.isin(rows.core, near))
     numbers = np.concatenate([old, len(rows.core) + np.arange(len(points))])
-    first, group = distinct(np.vstack([evidence.points(old), points]) + 0.0)  # The sum has no negative zero.
-    twins = numbers[first[group]][len(old) :]
+    twins = numbers[_firsts(np.vstack([evidence.points(old), points]))][len(old) :]
     return np.where(twins < numbers[len(old) :], twins, -1)
+
+
+def _firsts(points: Floats) -> Ints:
+    """By point, the first that equals it. Only those that share a hash are compared."""
+    points = points + 0.0  # The sum has no negative zero.
+    _, group, count = np.unique((points * np.sqrt(2 + np.arange(points.shape[1]))).sum(axis=1), return_inverse=True, return_counts=True)
+    firsts, shared = np.arange(len(points)), np.flatnonzero(count[group] > 1)
+    first, group = distinct(points[shared])
+    firsts[shared] = shared[first[group]]
+    return firsts
 
 
 def _repaired(evidence: Evidence, planned: Round) -> Round:

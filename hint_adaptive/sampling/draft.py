@@ -63,12 +63,18 @@ class Draft:
         even = _sobol(self.space.size, self.evidence.study.seed, stream)[drawn : drawn + count]
         return np.vstack([even, self.rng.random((count - len(even), self.space.size))])
 
+    def ends(self, draws: Floats, step: float) -> tuple[Floats, Floats]:
+        """From uniform draws, the lower and upper corners of cores that hold, under the distributions."""
+        return self.space.fit(*self.space.stencils(self.space.quantiles(draws), step), self.rng)
+
     def wide_ends(self, draws: Floats) -> tuple[Floats, Floats]:
-        """Two uniform corners, far apart. A fixed distance would be blind to anything with that period."""
-        far, discrete = (draws + self.rng.uniform(0.3, 0.7, draws.shape)) % 1, self.space.discrete
-        (lower, upper), turned = self.space.stencils(draws, 0.5), self.rng.random(draws.shape) < 0.5
-        base = np.where(discrete, np.where(turned, upper, lower), draws)
-        return base, np.where(discrete, np.where(turned, lower, upper), far)
+        """As `ends`, but far apart. A fixed distance would be blind to anything with that period."""
+        space = self.space
+        base, far = map(space.quantiles, (draws, (draws + self.rng.uniform(0.3, 0.7, draws.shape)) % 1))
+        (lower, upper), turned = space.stencils(base, 0.5), self.rng.random(draws.shape) < 0.5
+        levels = np.where(turned, (upper, lower), (lower, upper))
+        base, far = np.where(space.discrete, levels, (base, far))
+        return space.fit(base, far, self.rng)
 
     def cuts(self, active: Bools, count: int) -> tuple[Bools, Bools, Bools]:
         """The sides of quads that part the active parameters into random halves."""

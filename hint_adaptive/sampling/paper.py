@@ -12,8 +12,8 @@ def plan_round(draft: Draft, size: int) -> None:
     if len(evidence.quads.pair):
         step = pilot.first_step(evidence)
         draws = draft.rng.random((-(-size // space.stencil_size), space.size))
-        cores = draft.cores(*space.stencils(draws, step), step)
-    elif (working := pilot.working(evidence)).any():
+        cores = draft.cores(*draft.ends(draws, step), step)
+    elif (working := pilot.working(evidence) & (evidence.rows.role == Role.SURVEY)).any():
         cores = evidence.rows.core[working]
     else:
         pilot.seek_foothold(draft, Role.SURVEY, pilot.first_step(evidence))
