@@ -82,10 +82,14 @@ def _twins(evidence: Evidence, planned: Round) -> Ints:
 def _firsts(points: Floats) -> Ints:
     """By point, the first that equals it. Only those that share a hash are compared."""
     points = points + 0.0  # The sum has no negative zero.
-    _, group, count = np.unique((points * np.sqrt(2 + np.arange(points.shape[1]))).sum(axis=1), return_inverse=True, return_counts=True)
+    _, group, count = np.unique(
+        (points * np.sqrt(2 + np.arange(points.shape[1]))).sum(axis=1),
+        return_inverse=True,
+        return_counts=True,
+    )
     firsts, shared = np.arange(len(points)), np.flatnonzero(count[group] > 1)
-    first, group = distinct(points[shared])
-    firsts[shared] = shared[first[group]]
+    first, twin = distinct(points[shared])
+    firsts[shared] = shared[first[twin]]
     return firsts
 
 
