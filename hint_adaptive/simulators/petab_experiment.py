@@ -11,7 +11,7 @@ from hint_adaptive.simulators import sbml_model
 from hint_adaptive.simulators.petab_formulas import TIME, compiled, symbols_of
 from hint_adaptive.simulators.petab_problem import Period
 from hint_adaptive.simulators.sbml_model import Resettable, RoadrunnerBackend, selection
-from hint_adaptive.simulators.sbml_state import HELD, HELD_UNTIL, TRIGGER
+from hint_adaptive.simulators.sbml_state import ELAPSED, HELD, HELD_UNTIL, TRIGGER
 from hint_adaptive.study.records import Floats
 
 _STEADY = 1e-8
@@ -68,7 +68,7 @@ class Experiment:
         self._keys = {
             n: selection(runner, n) for n in (*symbols, *targets, *read, *self._kept) if n in in_model
         }
-        self._states = [*runner.model.getFloatingSpeciesIds(), *runner.getRateRuleIds()]
+        self._states = [*runner.model.getFloatingSpeciesIds(), *sbml_model.rate_rule_ids(runner)]
         self._recorded = [k for k, symbol in enumerate(symbols) if symbol in in_model]
         self._triggers = sum(name.startswith(TRIGGER) for name in runner.model.getGlobalParameterIds())
 
@@ -149,6 +149,8 @@ class Experiment:
             if name in self._keys:
                 model.setValue(self._keys[name], changes[name])
         model.setTime(clock := self._just_before(period.start))
+        if ELAPSED in model.getGlobalParameterIds():
+            model.setValue(ELAPSED, clock)
         return clock
 
     def _just_before(self, time: float) -> float:

@@ -24,7 +24,7 @@ class SbmlBackend(RoadrunnerBackend, TimeCourseBackend):
     def outline(self) -> Outline:
         runner = sbml_model.load(self.path)
         derived = {*runner.getAssignmentRuleIds(), *runner.getInitialAssignmentIds()}
-        changing = list(runner.getRateRuleIds())
+        changing = sbml_model.rate_rule_ids(runner)
         names = [name for name in sbml_model.parameter_ids(runner) if name not in {*derived, *changing}]
         outputs = [*runner.model.getFloatingSpeciesIds(), *changing]
         return Outline(

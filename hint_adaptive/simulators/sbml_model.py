@@ -118,6 +118,10 @@ def parameter_ids(runner: Any) -> list[str]:
     return [name for name in runner.model.getGlobalParameterIds() if not name.startswith(OWN)]
 
 
+def rate_rule_ids(runner: Any) -> list[str]:
+    return [name for name in runner.getRateRuleIds() if not name.startswith(OWN)]
+
+
 def _quantities(runner: Any) -> list[str]:
     return [*parameter_ids(runner), *species_ids(runner), *runner.model.getCompartmentIds()]
 

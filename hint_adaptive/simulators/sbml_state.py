@@ -14,7 +14,10 @@ HELD_UNTIL = f"{OWN}held_until"
 HELD = f"{OWN}held_"
 TRIGGER = f"{OWN}trigger_"
 """Before an event's number, these name parameters with its trigger's held value and its real one, as 0 or 1."""
+ELAPSED = f"{OWN}elapsed"
+"""A parameter of models with delayed events that read the time. It follows the clock, and is set with it."""
 _TIME = "http://www.sbml.org/sbml/symbols/time"
+_CLOCK = f'<csymbol encoding="text" definitionURL="{_TIME}">t</csymbol>'
 _MATHML = "http://www.w3.org/1998/Math/MathML"
 _LISTS = (
     "listOfParameters",
@@ -51,6 +54,7 @@ def restated(text: str, start: float = 0, switched: bool = False) -> str | None:
         switched and model.hold_triggers(),
         model.free_stoichiometries(),
         model.gate_delayed_events(),
+        model.keep_time(),
         model.alias_times(),
     ]
     return document.toxml() if any(changes) else None
@@ -136,7 +140,6 @@ class _Model:
             for trigger in _find(self._model, "trigger")
             for math in trigger.getElementsByTagNameNS(_MATHML, "math")
         ]
-        clock = f'<csymbol encoding="text" definitionURL="{_TIME}">t</csymbol>'
         for number, math in enumerate(formulas):
             self._add("listOfParameters", "parameter", id=f"{HELD}{number}", value="0", constant="true")
             self._add("listOfParameters", "parameter", id=f"{TRIGGER}{number}", constant="false")
@@ -144,7 +147,7 @@ class _Model:
             rule.appendChild(self._indicator(list(math.childNodes)))
             held = self._math(
                 f"<apply><gt/><piecewise><piece><ci>{TRIGGER}{number}</ci>"
-                f"<apply><geq/>{clock}<ci>{HELD_UNTIL}</ci></apply></piece>"
+                f"<apply><geq/>{_CLOCK}<ci>{HELD_UNTIL}</ci></apply></piece>"
                 f"<otherwise><ci>{HELD}{number}</ci></otherwise></piecewise><cn>0</cn></apply>"
             )
             math.appendChild(held.getElementsByTagName("apply")[0])
@@ -209,6 +212,28 @@ class _Model:
         if formulas:
             self._add("listOfParameters", "parameter", id=ARMED, value="0", constant="true")
         return bool(formulas)
+
+    def keep_time(self) -> bool:
+        """After a delayed event, roadrunner tests the triggers with its clock set back to the start.
+
+        One such as `time < 1` would fire. So the model reads a clock of its own while roadrunner's is behind.
+        """
+        places = (*_find(self._model, "listOfRules"), *_find(self._model, "listOfReactions"))
+        clocks = [clock for place in (*places, *_find(self._model, "trigger")) for clock in _clocks(place)]
+        if not clocks or not _find(self._model, "delay"):
+            return False
+        elapsed = f"<ci>{ELAPSED}</ci>"
+        lag, rounding = f"<apply><minus/>{elapsed}{_CLOCK}</apply>", f"<apply><abs/>{elapsed}</apply>"
+        behind = f"<apply><gt/>{lag}<apply><times/><cn>0.000001</cn>{rounding}</apply></apply>"
+        for clock in clocks:
+            now = self._math(
+                f"<piecewise><piece>{elapsed}{behind}</piece><otherwise>{_CLOCK}</otherwise></piecewise>"
+            )
+            assert clock.parentNode
+            clock.parentNode.replaceChild(now.getElementsByTagName("piecewise")[0], clock)
+        self._add("listOfParameters", "parameter", id=ELAPSED, value="0", constant="false")
+        self._add("listOfRules", "rateRule", variable=ELAPSED).appendChild(self._math("<cn>1</cn>"))
+        return True
 
     def alias_times(self) -> bool:
         places = [place for tag in _QUANTITIES for place in _find(self._model, tag)]

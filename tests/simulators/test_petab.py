@@ -115,6 +115,19 @@ def test_a_late_step_onto_an_absent_species(folder):
     assert list(outputs["blot[high]"]) == pytest.approx([0, relaxed(0, 1e4, 0.5)], rel=1e-9, abs=1e-9)
 
 
+def test_a_delayed_event_does_not_undo_a_step(folder):
+    math = '<math xmlns="http://www.w3.org/1998/Math/MathML">{}</math>'.format
+    event = f"""<listOfEvents><event useValuesFromTriggerTime="false">
+        <trigger initialValue="true" persistent="true">{math("<apply><gt/><ci>protein</ci><cn>0.1</cn></apply>")}
+        </trigger><delay>{math("<cn>3</cn>")}</delay><listOfEventAssignments>
+        <eventAssignment variable="protein">{math("<cn>1</cn>")}</eventAssignment>
+        </listOfEventAssignments></event></listOfEvents></model>"""
+    edit(folder / "model.xml", "</model>", event)
+    edit(folder / "measurements.tsv", "\trest\t", "\t\t")
+    fired = 3 - np.log(1 - 0.1 * 0.3 / 0.7) / 0.3
+    assert run(folder)["blot[high]"][8.0] == pytest.approx(relaxed(1, 2.2, 8 - fired), rel=1e-8)
+
+
 def test_no_steady_state_fails_that_run_alone(folder):
     simulator = parse_backend(KEYS, folder).build(list(POINT))
     before = simulator.run(POINT, 0)["log_likelihood"]
