@@ -38,7 +38,7 @@ def empty_folder_and_no_ray(tmp_path, monkeypatch):
 def test_every_page_with_an_example_is_tested():
     pages = {page.stem for page in (ROOT / "docs").glob("*.md") if examples(page)}
     # The plug-in's conformance check needs it installed, which the simulators' own tests do.
-    assert {page for page in pages if f"test_{page}" not in globals()} == {"simulators"}
+    assert {page for page in pages if f"test_{page.replace('-', '_')}" not in globals()} == {"simulators"}
 
 
 def test_readme_as_a_script_without_a_main_guard():
@@ -88,6 +88,11 @@ def test_viewing():
 def test_spaces():
     best = run("spaces")["report"].ranking(by="global")[0]
     assert (best.pair, best.verdict) == (("rain", "sand"), "confirmed")
+
+
+def test_trained_models(capsys):
+    assert run("trained-models")["report"].ranking(by="global")[0].pair == ("a", "b")
+    assert "Relevances by the ε rule" in capsys.readouterr().out
 
 
 def test_uoi():

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from fastapi import Request as HttpRequest
 
 from hint_adaptive.explanations.document import Explanation
+from hint_adaptive.explanations.relevance import with_relevances
 from hint_adaptive.explanations.request import Request
 from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.service.access import TheRegistry, TheRole, TheStudy
@@ -15,6 +16,7 @@ from hint_adaptive.service.documents import (
     StudyChange,
     StudyStatus,
 )
+from hint_adaptive.simulators import parse_backend
 from hint_adaptive.study.spec import Focus
 
 router = APIRouter(prefix="/v1")
@@ -102,4 +104,11 @@ def focus_study(focus: Focus, study: TheStudy) -> StudyStatus:
 @router.post("/studies/{name}/explanation")
 def explain_with_new_runs(study: TheStudy, request: Request) -> Explanation:
     """Makes up to `budget` new runs, which the store keeps. A running study waits meanwhile."""
-    return explain_report(study.report(), controller=study.borrow(), **dict(request))
+    report = study.report()
+    explanation = explain_report(report, controller=study.borrow(), **dict(request))
+    if (
+        study.record.backend["kind"] != "onnx"
+    ):  # Only that kind's layers can be read without running users' code.
+        return explanation
+    backend = parse_backend(study.record.backend, study.store.parent)
+    return with_relevances(explanation, backend, list(report.study.parameters))

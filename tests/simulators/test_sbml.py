@@ -150,6 +150,11 @@ def finals(name, output, points, **keys):
         return [simulator.run(point, 1)[output][-1] for point in points]
 
 
+def test_a_delayed_event_sets_off_no_trigger_that_was_true_at_the_start():
+    assert finals("early_window.xml", "late", [{"lag": 1.5}]) == [1]
+    assert finals("early_window.xml", "spurious", [{"lag": 1.5}]) == [0]
+
+
 def test_a_delayed_event_happens_once_and_in_its_own_run():
     points = [{"dose": dose, "lag": lag} for dose, lag in [(1, 5), (3, 50), (1, 5), (2, 0), (4, 9)]]
     assert finals("lagged_dose.xml", "y", points + points[::-1], end_time=10) == [

@@ -21,6 +21,7 @@ from hint_adaptive.inputs.template import draft_study
 from hint_adaptive.simulators import as_backend
 from hint_adaptive.simulators.conformance import check_backend
 from hint_adaptive.simulators.network import Layer, NotDenseError
+from tests.service.server import Server
 
 onnx = pytest.importorskip("onnx")
 node = onnx.helper.make_node
@@ -235,6 +236,17 @@ def test_a_classifier_gives_probabilities_and_the_relevances_of_their_logits(dat
     assert list(outputs) == list(network.outputs) == ["P(False)", "P(True)"] and network.squashed
     logit = propagate(network.layers, X[0], 0, gamma_rule)[0]
     assert 1 / (1 + np.exp(-logit)) == pytest.approx(outputs["P(False)"][0])
+
+
+@pytest.mark.slow
+def test_the_service_runs_a_network_and_gives_its_relevances(saved, tmp_path):
+    keys = saved(RELU)
+    with Server(tmp_path) as server, ha.Client(server.url, server.token) as client:
+        client.attach("network", keys)
+        client.start("study", "network", dict.fromkeys("abc", (-1, 1)), budget=150)
+        client.wait("study")
+        found = client.explain("study", *client.rankings("study").interactions[0].pair, budget=20).relevances
+    assert sum(found.gamma.values()) == pytest.approx(relu_network(np.array([*found.point.values()]))[0])
 
 
 @pytest.mark.slow
