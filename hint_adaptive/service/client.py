@@ -69,7 +69,7 @@ class Client(Connection):
         if not remote:
             model = simulators.as_backend(model).model_dump()
         keys = {"kind": "python", "target": model} if not isinstance(model, Mapping) else dict(model)
-        if any(map(callable, keys.values())):
+        if any(callable(value) or simulators.targets.is_estimator(value) for value in keys.values()):
             raise SpecError('a service keeps its models on disk: name the function, as in "model.py:f"')
         return SimulatorInfo.model_validate(self.request("POST", "/v1/simulators", keys | {"name": name}))
 

@@ -243,7 +243,7 @@ def test_the_service_runs_a_network_and_gives_its_relevances(saved, tmp_path):
     keys = saved(RELU)
     with Server(tmp_path) as server, ha.Client(server.url, server.token) as client:
         client.attach("network", keys)
-        client.start("study", "network", dict.fromkeys("abc", (-1, 1)), budget=150)
+        client.create("study", "network", dict.fromkeys("abc", (-1, 1)), budget=150)
         client.wait("study")
         found = client.explain("study", *client.rankings("study").interactions[0].pair, budget=20).relevances
     assert sum(found.gamma.values()) == pytest.approx(relu_network(np.array([*found.point.values()]))[0])
