@@ -2,6 +2,7 @@
 
 from hint_adaptive.report import formatting
 from hint_adaptive.report.formatting import counted, listed, pair_name, percent
+from hint_adaptive.study.importance import NEGLIGIBLE
 from hint_adaptive.study.results import CELLS, Interaction, Rankings, in_words
 from hint_adaptive.study.spec import Frozen
 
@@ -75,15 +76,20 @@ def _headline(document: Rankings, seen: list[Interaction]) -> str:
     confirmed = [entry for entry in seen if entry.verdict == "confirmed"]
     undecided = len(seen) - len(confirmed)
     if not seen:
-        return f"No interaction was seen: in these runs, the parameters' effects on {output} simply add."
+        # A fit may give a pair a share that no direct test has shown.
+        hinted = [pair_name(entry) for entry in document.interactions if entry.share_interval[0] > NEGLIGIBLE]
+        doubt = f" A fit to the runs suggests {listed(hinted, _LEADERS)}, which no test has shown." * bool(
+            hinted
+        )
+        return f"No interaction was seen in the parameters' effects on {output}.{doubt}"
     if not confirmed:
         return (
             f"{listed([pair_name(entry) for entry in seen], _LEADERS)} may interact in their effect on {output}, "
             "but no pair is confirmed."
         )
     if len(confirmed) == 1:
-        others = ", and are the only pair that is confirmed to" * (pairs > 1)
-        sentences = [f"{' and '.join(confirmed[0].pair)} interact in their effect on {output}{others}."]
+        others = " No other pair was seen to." * (pairs > 1 and not undecided)
+        sentences = [f"{' and '.join(confirmed[0].pair)} interact in their effect on {output}.{others}"]
     else:
         count = f"All {pairs}" if len(confirmed) == pairs else f"{len(confirmed):,} of the {pairs:,}"
         sentences = [f"{count} pairs of parameters interact in their effect on {output}."]
@@ -150,25 +156,31 @@ def _place(document: Rankings, entry: Interaction) -> str:
         )
     if not peak:
         return "Where it is strongest is not yet known."
-    point = {name: (peak.point[name], peak.point[name]) for name in entry.pair}
-    return f"It has no hot spot above the threshold; the peak is near {in_words(point, document.parameters)}."
+    point = {name: (peak.point[name], peak.stepped[name]) for name in entry.pair}
+    return f"No region stands out; its strongest test was over {in_words(point, document.parameters)}."
 
 
 def _sureness(document: Rankings, seen: list[Interaction]) -> str:
+    if document.importance.exact:
+        return "Every combination was run, so the answer is exact and nothing is hidden."
     if not seen:
         return document.hidden
     if document.settled == 1:
-        return f"The ranking is settled: the leading pairs are confirmed, and their scores are firm. {document.hidden}"
+        return (
+            "The ranking is settled: the leading pairs are confirmed, each with a firm score or place. "
+            + document.hidden
+        )
     return f"The ranking is {document.settled:.0%} settled, so its order may still change. {document.hidden}"
 
 
 def _next(document: Rankings, seen: list[Interaction]) -> list[str]:
     steps, mattering = [], _mattering(seen)
+    unsure = document.settled < 1 or document.hidden_share >= formatting.UNSCOUTED
     if not document.evaluations:
         steps.append("To confirm a pair, give these runs to a study that can run the model.")
     elif document.strategy == "paper":
         steps.append("To confirm a pair, run the adaptive strategy.")
-    elif document.settled < 1 and not document.importance.exact:
+    elif unsure and not document.importance.exact:
         steps.append(f"Raise the budget, say to {2 * document.evaluations:,}; a stored study keeps its runs.")
     elif not seen:
         steps.append("Within these ranges, the parameters can be studied one at a time.")

@@ -8,6 +8,8 @@ from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words, r
 PAPER = "Doron, Segev and Shahaf, 2019"
 UNCLEAR = "unclear"
 """The effect of a pair that was seen, while its sign is withheld."""
+UNSCOUTED = 0.5
+"""From this hidden share up, no region is ruled out."""
 _LISTED = 8
 
 
@@ -107,7 +109,7 @@ def peak_sentence(document: Rankings, entry: Interaction) -> str:
     means = f"These are means of {peak.repeats} repeats" if peak.repeats > 1 else "Each was run once"
     doubt = f" {means}: the difference is {departure(peak)} (standard error)." if peak.error else ""
     return (
-        f"At the peak of {pair_name(entry)}, {document.quantity} is {start:.6g}. Moving {move(first)} changes it "
+        f"At the peak of {pair_name(entry)}, {document.quantity} is {start:.{4 if peak.error else 6}g}. Moving {move(first)} changes it "
         f"by {one - start:+.4g}, and moving {move(second)} by {other - start:+.4g}. Adding these predicts "
         f"{peak.additive - start:+.4g}; moving both gives {both - start:+.4g}.{doubt}"
     )
@@ -118,13 +120,13 @@ def hidden(share: float, effect: float | None) -> str:
     if not share:
         return "Every combination was run, so nothing is hidden."
     weak = "" if effect is None else f"a departure from additivity of up to {number(effect)} output units"
-    if share >= 0.5:
+    if share >= UNSCOUTED:
         noise = weak and f" Noise can hide {weak}."
         return f"Too little has been scouted to rule out a region of any size.{noise}"
     noise = weak and f" So could a weak one of any size: noise hides {weak} from one look."
     return (
-        f"A region covering more than {100 * share:.2g}% of the parameter space (for two parameters, "
-        f"{100 * share**0.5:.0f}% of each range) would have been met with 95% probability; "
+        f"An interaction that fills more than {100 * share:.2g}% of the parameter space "
+        f"(for two parameters, {100 * share**0.5:.0f}% of each range) would have been sampled with 95% probability; "
         f"a smaller one could still be hidden.{noise}"
     )
 
@@ -173,7 +175,7 @@ def notes(document: Rankings) -> list[str]:
     """How the model behaved."""
     return [
         *["Repeated runs agree: the output is deterministic."] * (document.pilot.stochastic is False),
-        *[f"Parameters were moved by {step(document)}."] * (not document.importance.exact),
+        *[f"The step is {step(document)}."] * (not document.importance.exact),
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
         *_on_values(document),

@@ -23,7 +23,7 @@ def paragraph(report: BaseReport, output: str | None = None) -> str:
 
 def _subject(report: BaseReport, document: Rankings) -> list[str]:
     origins, paper = report.evidence.origins, document.strategy == "paper"
-    model = f"the model {origins[-1].model}" if origins else "the model"
+    model = f"the model ({origins[-1].model})" if origins else "the model"
     return [
         f"We looked for pairwise interactions among {report.evidence.space.size} parameters of {model}, in their "
         f"effect on {document.quantity}, with hint-adaptive {installed_version()}, "
@@ -53,7 +53,7 @@ def _space(report: BaseReport, _: Rankings) -> list[str]:
 def _measure(_: BaseReport, document: Rankings) -> list[str]:
     whole = any(each.discrete and each.held is None for each in document.parameters.values())
     return [
-        "A pair's interaction was measured as the mixed finite difference of the output, which is zero where the "
+        "A pair's interaction was defined as the mixed finite difference of the output, which is zero where the "
         f"two effects add, at a step of {100 * document.step:g}% of each range"
         f"{' (at least one level of a discrete parameter)' * whole}."
     ]
@@ -67,7 +67,7 @@ def _runs(report: BaseReport, document: Rankings) -> list[str]:
     placed = (
         "in full stencils at uniformly drawn points"
         if document.strategy == "paper"
-        else "each placed in the light of the earlier ones"
+        else "at points chosen adaptively"
     )
     if document.importance.exact:
         placed = "covering every combination"

@@ -7,12 +7,13 @@ from hint_adaptive.simulators.base import Backend
 
 
 def title(backend: Backend) -> str:
-    """Such as "model.py:simulate (python)". Folders, addresses and arguments may be private, and stay out."""
+    """Such as "python: model.py:simulate". Folders, addresses and arguments may be private, and stay out."""
     keys = dict(backend)
     if "target" in keys:
         names = [PurePath(targets.title(keys["target"])).name.rpartition("<locals>.")[2]]
+        names = ["an unnamed function"] if names == ["<lambda>"] else names
     elif isinstance(keys.get("model"), str):
         names = [keys["model"]]
     else:
         names = [PurePath(name).name for name in backend.files()[:2] or keys.get("command", ())[:1]]
-    return f"{', '.join(dict.fromkeys(names))} ({backend.kind})" if names else backend.kind
+    return f"{backend.kind}: {', '.join(dict.fromkeys(names))}" if names else backend.kind

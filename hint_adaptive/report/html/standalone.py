@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.report import exports, formatting
+from hint_adaptive.report import exports
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.explaining import equation_in_words
 from hint_adaptive.report.html import template, views
@@ -113,10 +113,7 @@ def html(
         output.pairs.append(view)
         size += _size(view)
     origins = report.evidence.origins[-1:]
-    about = [
-        f"How {formatting.counted(report.evidence.space.size, 'parameter')} of "
-        f"{origins[0].model if origins else 'the model'} act together",
-        *(f"run on {each.date}" for each in origins),
-    ]
+    about = [f"How {report.evidence.space.size} parameters act together"]
+    about += [f"{each.model} · run on {each.date}" for each in origins]
     contents = _Contents(name=report.study.name, subtitle=" · ".join(about), outputs=shown)
     return template.page("report", f"{contents.name} · hint-adaptive", contents.model_dump_json()).html
