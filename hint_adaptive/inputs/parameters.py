@@ -44,8 +44,7 @@ def as_parameters(raw: Any) -> dict[str, Parameter]:
 def parameters_for(raw: Any, backend: Backend) -> tuple[dict[str, Parameter], Backend]:
     """As `as_parameters`, with the backend that holds a table's fixed rows at their nominal values."""
     if isinstance(backend, PythonBackend) and hasattr(backend.target, "prob_input"):
-        # A function of uqtestfuns takes an (n, parameters) array.
-        backend = backend.model_copy(update={"array": True, "vectorized": True})
+        backend = _from_uqtestfuns(backend)
     if not isinstance(raw, str | os.PathLike):
         return as_parameters(raw), backend
     path = Path(raw).expanduser()
@@ -64,6 +63,13 @@ def parameters_for(raw: Any, backend: Backend) -> tuple[dict[str, Parameter], Ba
             {name: value for name, value in table.fixed.items() if name in inputs},
         )
     return table.parameters, backend.model_copy(update={"fixed": table.fixed | backend.fixed})
+
+
+def _from_uqtestfuns(backend: PythonBackend) -> PythonBackend:
+    """Its functions take an (n, parameters) array, and some return a trace for each row."""
+    function: Any = backend.target
+    target = function if function.output_dimension == 1 else lambda points: {"y": function(points)}
+    return backend.model_copy(update={"target": target, "array": True, "vectorized": True})
 
 
 def _is_salib(raw: Mapping[Any, Any]) -> bool:
