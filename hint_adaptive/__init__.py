@@ -49,6 +49,7 @@ _HOMES = {
     "load": "api",
 }
 _PACKAGES = ("models", "uoi")
+__version__: str
 
 
 def __dir__() -> list[str]:
@@ -58,6 +59,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("hint-adaptive")
         if name in _PACKAGES:
             return import_module(f"{__name__}.{name}")
         if name not in _HOMES:

@@ -109,9 +109,10 @@ def peak_sentence(document: Rankings, entry: Interaction) -> str:
     means = f"These are means of {peak.repeats} repeats" if peak.repeats > 1 else "Each was run once"
     doubt = f" {means}: the difference is {departure(peak)} (standard error)." if peak.error else ""
     return (
-        f"At the peak of {pair_name(entry)}, {document.quantity} is {start:.{4 if peak.error else 6}g}. Moving {move(first)} changes it "
-        f"by {one - start:+.4g}, and moving {move(second)} by {other - start:+.4g}. Adding these predicts "
-        f"{peak.additive - start:+.4g}; moving both gives {both - start:+.4g}.{doubt}"
+        f"At the peak of {pair_name(entry)}, {document.quantity} is {start:.{4 if peak.error else 6}g}. "
+        f"Moving {move(first)} changes it by {one - start:+.4g}, and moving {move(second)} by "
+        f"{other - start:+.4g}. Adding these predicts {peak.additive - start:+.4g}; moving both gives "
+        f"{both - start:+.4g}.{doubt}"
     )
 
 
@@ -125,8 +126,8 @@ def hidden(share: float, effect: float | None) -> str:
         return f"Too little has been scouted to rule out a region of any size.{noise}"
     noise = weak and f" So could a weak one of any size: noise hides {weak} from one look."
     return (
-        f"An interaction that fills more than {100 * share:.2g}% of the parameter space "
-        f"(for two parameters, {100 * share**0.5:.0f}% of each range) would have been sampled with 95% probability; "
+        f"An interaction that fills more than {100 * share:.2g}% of the parameter space (for two "
+        f"parameters, {100 * share**0.5:.0f}% of each range) would have been sampled with 95% probability; "
         f"a smaller one could still be hidden.{noise}"
     )
 

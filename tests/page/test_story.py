@@ -20,7 +20,6 @@ from hint_adaptive.report import tables, terminal
 from hint_adaptive.report.html import notebook, standalone
 from hint_adaptive.report.plots import fonts, labels
 from hint_adaptive.simulators.titles import title
-from hint_adaptive.study.origin import installed_version
 from hint_adaptive.study.results import in_words
 
 NA, CA, RATE = (
@@ -62,7 +61,7 @@ def test_the_methods_name_only_what_was_done(study):
     done = study.methods()
     for fact in (
         "python: cell",
-        installed_version(),
+        ha.__version__,
         "160 times (seed 7)",
         "held = 2.5",
         f"{RATE} on a logarithmic",
@@ -186,7 +185,7 @@ def test_the_command_writes_every_output_and_prints_the_methods(report, tmp_path
     done = CliRunner().invoke(main, ["report", str(report.store), *files, "--methods"])
     assert done.exit_code == 0 and report.methods() in done.stdout
     for name in ("r.csv", "s.csv"):
-        assert list(pandas.read_csv(tmp_path / name).output.unique()) == report.outputs
+        assert list(pandas.read_csv(tmp_path / name).output.unique()) == ["y", "'@z"]
 
 
 def test_an_explanation_has_the_maps_peak_and_letters(report):
