@@ -65,7 +65,8 @@ class AskingController(BaseController):
 
     @property
     def finished(self) -> bool:
-        return not self._builder.asked and (self._unspent <= 0 or self._exhausted)
+        with self._lock:
+            return not self._builder.asked and (self._unspent <= 0 or self._exhausted)
 
     @property
     def untold(self) -> int:
@@ -96,11 +97,10 @@ class AskingController(BaseController):
     def _fresh(self, count: int) -> Ints:
         builder, room = self._builder, max(self._unspent - self.untold, 0)
         count = min(count, room)
-        runs: Ints = np.setdiff1d(np.flatnonzero(~builder.finished), list(builder.asked)).astype(int)
         while self._focuses:
             self._open(plan_focus(builder.evidence(), self._focuses.popleft(), room))
             self.focus_runs = range(*builder.round_ends[-2:])
-            runs = np.setdiff1d(np.flatnonzero(~builder.finished), list(builder.asked)).astype(int)
+        runs: Ints = np.setdiff1d(np.flatnonzero(~builder.finished), list(builder.asked)).astype(int)
         if self.focus_runs:
             runs = runs[np.argsort(~np.isin(runs, self.focus_runs), kind="stable")]
         while len(runs) < count:
@@ -132,11 +132,13 @@ class AskingController(BaseController):
                 new[run] = outcome, values
                 names |= _own(values)
         if new:
-            self._commit(gather(np.array(list(new)), [outcome for outcome, _ in new.values()], 0.0))
+            # Nobody sees the study as finished before its last readouts are fitted.
+            with self._lock:
+                self._commit(gather(np.array(list(new)), [outcome for outcome, _ in new.values()], 0.0))
+                self._freeze(self._builder.round_ends[-1], final=self.finished)
             self._name_late(self._builder.asked)
             self._estimate_time(self.untold)
             self._warn_of_imports(np.array(list(new)))
-            self._freeze(self._builder.round_ends[-1], final=self.finished)
         return Receipt(len(new), repeated, refused)
 
     def _identified(self, told: Told) -> int:

@@ -69,7 +69,8 @@ class Controller(BaseController):
         """A longer one takes back the runs that timed out."""
         self._runner.set_timeout(timeout)
         super().set_timeout(timeout)
-        self._unreviewed |= self._store is not None and self._store.timeout_raised
+        if self._store and self._store.timeout_raised:
+            self._unreviewed = True
 
     def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
         self._stop, self._tick = stop or threading.Event(), tick
@@ -171,14 +172,23 @@ class Controller(BaseController):
         """Takes back the failures whose cause has gone: from before a resume, or before any run worked."""
         if self._unreviewed and self._triage.worked:
             patient = self._store is not None and self._store.timeout_raised
-            if len(runs := self._checker.recovered(patient)):
-                self._commit(Retry(runs))
-                self._requeue(np.unique(runs))
-                self._empty_plan = None
+            self._take_back(self._checker.recovered(patient))
             if self._store:
                 with self._lock:
                     self._store.adopt()
             self._unreviewed = False
+        # One that triage still holds is not a failure yet.
+        if misjudged := [run for run in self._hangs.misjudged() if self._builder.finished[run]]:
+            self._hangs.take_back(misjudged)
+            self._take_back(
+                np.array([each.run for each in self._builder.failed() if each.run in misjudged], int)
+            )
+
+    def _take_back(self, runs: Ints) -> None:
+        if len(runs):
+            self._commit(Retry(runs))
+            self._requeue(np.unique(runs))
+            self._empty_plan = None
 
     def _judge_failures(self, feeding: bool) -> None:
         """Blames the held failures on their points if they repeat while other points work, else on an outage."""
@@ -315,6 +325,7 @@ class Controller(BaseController):
                 if self._rerunning and int(results.runs[0]) in self._rerunning:
                     self._rerunning -= set(results.runs.tolist())
                     self._reruns.append(results)
+                    self._hangs.note(results)
                     continue
                 self._in_flight -= len(results.runs)
                 if self.study.timeout is None and self._hangs.forgives(results):

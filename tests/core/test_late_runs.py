@@ -52,6 +52,34 @@ def test_a_run_is_ended_only_when_it_is_far_longer_than_any_and_holds_the_study_
     )
 
 
+def test_runs_that_give_up_early_do_not_make_the_others_look_hung():
+    watch, stalled = hangs.HangWatch(), dict.fromkeys(range(10, 22), 3600.0)
+    watch.note(Results(np.arange(100), {"y": np.ones(100)}, 0.0))
+    assert watch.hung({7: 3600}, busy=1, withheld=False) == []
+    watch.note(Results(np.arange(6), {"y": np.ones(6)}, 0.1))
+    assert watch.hung(stalled, busy=12, withheld=False) == []
+    watch.note(Results(np.arange(1000), {"y": np.ones(1000)}, 0.1))
+    assert watch.hung(stalled, busy=12, withheld=False) == list(stalled)
+
+
+@pytest.mark.slow
+def test_a_run_that_failed_as_hung_is_taken_back_once_another_works_in_more_time(
+    tmp_path, brisk, monkeypatch
+):
+    monkeypatch.setattr(hangs, "HUNG", (0.3, 2))
+    monkeypatch.setattr(hangs, "_RARE", 0.001)
+    model = stalling(tmp_path, [1.5])
+
+    def twice_slow(a, b, c):
+        value = model(a, b, c)
+        time.sleep(1.5 * (len((tmp_path / "calls").read_text().splitlines()) == 45))
+        return value
+
+    failures = set()
+    report = run_in_a_child(twice_slow, None, lambda controller: failures.add(controller.failures))
+    assert (report.evaluations, report.failures, failures) == (56, 0, {0, 1})
+
+
 def stalling(folder, seconds):
     """The model's 30th run takes each of these times in turn."""
 
