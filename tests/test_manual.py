@@ -65,6 +65,12 @@ def test_shares(capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", examples("docs/shares.md")[0])
 
 
+def test_campaigns(capsys):
+    names = run("campaigns")
+    assert capsys.readouterr().out == "120 60\n" and names["alone"].imported == 120
+    assert names["report"].ranking()[0].pair == ("a", "b")
+
+
 def test_traces():
     names = run("traces")
     assert names["report"].outputs[:3] == ["V.final", "V.mean", "V.max"]

@@ -95,6 +95,10 @@ class Client(Connection):
         from hint_adaptive.inputs import read_study
 
         read = read_study(study_file)
+        if read.runs:
+            raise SpecError(
+                f"{study_file} starts from earlier runs, which a service does not take; use `run` or `ask`"
+            )
         settings = dict(read.study) | changes
         if simulator:
             return self.create(simulator=simulator, **settings)
