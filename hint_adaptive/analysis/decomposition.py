@@ -6,6 +6,7 @@ from hint_adaptive.analysis.indices import Index
 from hint_adaptive.study.records import Bools, Floats, Ints
 
 MOST_TRIPLES = 20
+SMALLEST_TRIPLE = 1e-4
 
 
 class Decomposition(ABC):
@@ -39,4 +40,4 @@ class Decomposition(ABC):
 
     @abstractmethod
     def means(self, axes: Ints, places: Floats) -> Index:
-        """The function's mean at each of the (places, axes), over the other parameters."""
+        """The function's mean at each of the (places, axes), over the other parameters. The places are a full grid."""

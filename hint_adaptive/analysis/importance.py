@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from hint_adaptive.analysis.decomposition import MOST_TRIPLES
+from hint_adaptive.analysis.decomposition import MOST_TRIPLES, SMALLEST_TRIPLE
 from hint_adaptive.analysis.missed import ERRORS
 from hint_adaptive.analysis.shares import Shares
 from hint_adaptive.analysis.slices import LARGEST
@@ -25,7 +25,6 @@ from hint_adaptive.study.space import Space
 _CURVE_PLACES = 41
 _GRID_PLACES = 21
 _POOR = 0.1
-_SMALLEST_TRIPLE = 1e-5
 
 
 def known(values: Floats) -> list[float | None]:
@@ -74,7 +73,7 @@ def _triples(shares: Shares) -> list[Triple]:
         Triple(triple=(names[i], names[j], names[k]), share=share, share_interval=(low, high))
         for place in largest_first(table[0])[:MOST_TRIPLES]
         for (i, j, k), (share, low, high) in [(triples[place], table[:, place])]
-        if share >= _SMALLEST_TRIPLE
+        if share >= SMALLEST_TRIPLE
     ]
 
 
@@ -84,7 +83,7 @@ def _remarks(shares: Shares, unexplained: float) -> list[str]:
     if not shares.decomposition:
         if shares.space.size > LARGEST:
             return [
-                f"Sobol indices are unknown: they need a fit of every parameter, which takes up to {LARGEST}."
+                f"Shares of variance are unknown: above {LARGEST} parameters they need little noise, and more runs."
             ]
         return ["Shares of variance are unknown: too few runs have given a value."]
     remarks = []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.study.records import Bools, Floats
+from hint_adaptive.study.records import Bools, Floats, Ints
 
 Function = Callable[[Floats], Floats]
 Validity = Callable[[Floats], Bools]
@@ -19,6 +19,7 @@ Validity = Callable[[Floats], Bools]
 BLOCKS = 8
 """The draws come in this many equal blocks, whose scatter gives the error of summing."""
 _BINS = 64
+_CHUNK = 2_000_000
 _RESOLUTION = 4e-5
 
 
@@ -36,7 +37,8 @@ def ratio(terms: Floats, squares: Floats, fewest: int = 16) -> Index:
     count = np.where(count >= fewest, count, np.nan)
     mean = terms.sum(axis=0) / count
     terms, known, squares = (
-        x.reshape(BLOCKS, len(x) // BLOCKS, -1).sum(axis=1) for x in (terms, known, squares)
+        np.array([block.sum(axis=0) for block in np.split(each, BLOCKS)])
+        for each in (terms, known, squares[:, None])
     )
     # The delta method: each block's pull on the ratio.
     pulls = (terms - known * mean) / count - mean * (squares / squares.sum() - 1 / BLOCKS)
@@ -87,6 +89,12 @@ def redraw(
         found[left], tried = taken.any(axis=0), tried + lot
         points[left[found[left]]] = offers[taken.argmax(axis=0), np.arange(len(left))][found[left]]
     return points, found
+
+
+def nearest(points: Floats, among: Floats) -> Ints:
+    """By brute force, which in more than a few dimensions is faster than a tree."""
+    halves, parts = (among**2).sum(axis=1) / 2, np.array_split(points, 1 + len(points) * len(among) // _CHUNK)
+    return np.concatenate([(halves - part @ among.T).argmin(axis=1) for part in parts])
 
 
 def explained(places: Floats, centred: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hint_adaptive.analysis.indices import Index
+from hint_adaptive.analysis.indices import Index, nearest
 from hint_adaptive.study.records import Bools, Floats, Ints
 
 ERRORS = 2.5
@@ -13,13 +13,6 @@ _UNSEEN = 2.0
 """How many times more a fit may miss than its left-out runs show: they seldom meet a narrow peak or a kink."""
 _LOST = 3.0
 _POINTS = 512
-_CHUNK = 2_000_000
-
-
-def nearest(points: Floats, among: Floats) -> Ints:
-    """By brute force, which in more than a few dimensions is faster than a tree."""
-    halves, parts = (among**2).sum(axis=1) / 2, np.array_split(points, 1 + len(points) * len(among) // _CHUNK)
-    return np.concatenate([(halves - part @ among.T).argmin(axis=1) for part in parts])
 
 
 class Missed(NamedTuple):
@@ -37,9 +30,12 @@ class Missed(NamedTuple):
         """Whether the fit misses so much that its indices say nothing of the output's."""
         return self.variance > _LOST
 
-    def touching(self, sets: Bools) -> Floats:
-        """The share of the error that involves each of the sets."""
-        return np.asarray(1 - np.where(sets, 1 - self.involvement, 1).prod(axis=-1))
+    def expected(self, sets: Bools, members: Ints) -> tuple[Floats, Floats, Floats]:
+        """For (indices, order) members of the sets: the error's whole share, its own part, and a cautious share."""
+        logs = np.log1p(-self.involvement.clip(max=1 - 1e-12))
+        untouched = (sets @ logs)[members]
+        whole = (-np.expm1(untouched)).prod(axis=1)
+        return whole, whole * np.exp(logs.sum() - untouched.sum(axis=1)), np.sqrt(whole)
 
     def widened(self, index: Index, expected: Floats, most: Floats) -> Floats:
         """(3, indices): the output's own indices and their intervals, from the fit's.
@@ -51,7 +47,9 @@ class Missed(NamedTuple):
         ends = np.sin(np.clip([angle - turn, angle + turn], 0, np.pi / 2)) ** 2
         below, above = np.hypot(ends - value, ERRORS * index.error)
         unseen = _UNSEEN * self.variance
-        low, high = (value - below) / (1 + unseen), (value + above + most * unseen) / (1 + most * unseen)
+        # A fit also invents effects, by as much as its error.
+        low = (value - below - most * self.variance) / (1 + unseen)
+        high = (value + above + most * unseen) / (1 + most * unseen)
         estimate = (value + expected * self.variance) / (1 + self.variance)
         if self.lost:
             estimate, low, high = np.full((3, len(value)), np.nan)
@@ -78,11 +76,11 @@ def posterior(draws: Callable[[Floats], Floats], x: Floats, z: Floats) -> tuple[
     return float(spread[:_POINTS].mean()), np.clip(changes / (both + 1e-300), 0, 1)
 
 
-def left_out(points: Floats, centred: Floats, residuals: Floats, x: Floats) -> tuple[float, float, float]:
-    """The mean square of the residuals, the variance of their mean product with the output, and their effective count.
+def left_out(points: Floats, centred: Floats, residuals: Floats, x: Floats) -> Floats:
+    """The residuals' mean square, the variance of their mean product with the output, and 1 / their effective count.
 
     The output has a variance of 1. Runs crowd where pairs interact, so each counts for the draws nearest to it.
     """
     weights = np.bincount(nearest(x, points), minlength=len(points)) / len(x)
     product = weights**2 @ (residuals**2 * np.maximum(centred**2, 1))
-    return float(weights @ residuals**2), float(product), float(1 / (weights @ weights))
+    return np.array([weights @ residuals**2, product, weights @ weights])

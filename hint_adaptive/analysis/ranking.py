@@ -9,6 +9,7 @@ from hint_adaptive.analysis.adaptive import Adaptive
 from hint_adaptive.analysis.bounds import confining
 from hint_adaptive.analysis.differences import LARGE, SIGNS, WIDE
 from hint_adaptive.analysis.estimate import Estimate
+from hint_adaptive.analysis.exact import Exact
 from hint_adaptive.analysis.shares import Shares
 from hint_adaptive.analysis.smoothing import cells
 from hint_adaptive.study.importance import NEGLIGIBLE, Importance
@@ -30,6 +31,8 @@ class Ranking:
     def _effect(self, pair: int, signed: float, magnitude: float) -> Effect | None:
         """A fit rings beside a kink, so `mixed` needs real stencils of both signs, and a sign must not go
         against the only one that they show."""
+        if not magnitude:
+            return None
         negative, positive = self.estimate.signs[pair]
         if abs(signed) < 0.6 * magnitude:
             if not self.estimate.one_signed(pair):
@@ -57,7 +60,7 @@ class Ranking:
 
     @cached_property
     def shares(self) -> Shares:
-        return Shares(self.estimate.differences)
+        return Shares(self.estimate)
 
     @cached_property
     def importance(self) -> Importance:
@@ -186,6 +189,8 @@ class Ranking:
     @cached_property
     def hidden_share(self) -> float:
         """For the least scouted pair."""
+        if isinstance(self.estimate, Exact):
+            return 0.0
         looks = self._looks.copy()
         for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
             looks[part.pairs] += coverage.spread_looks(part.points[part.works_at], part.snap)
@@ -205,7 +210,7 @@ class Ranking:
         if not len(leaders):
             d = estimate.differences
             sharp = LARGE * d.character.spread / self.hidden_effect if d.blurred else float(d.known.any())
-            return min(SETTLED_HIDDEN_SHARE / self.hidden_share, 1) * sharp
+            return SETTLED_HIDDEN_SHARE / max(self.hidden_share, SETTLED_HIDDEN_SHARE) * sharp
         low, high = scores.low[leaders], scores.high[leaders]
         rivals = ((scores.high >= low[:, None]) & (scores.low <= high[:, None])).sum(axis=1) - 1
         firm = np.isfinite(high) & ((high - low <= 2 * _FIRM * scores.magnitude[leaders]) | (rivals == 0))

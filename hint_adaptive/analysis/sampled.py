@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hint_adaptive.analysis import indices
-from hint_adaptive.analysis.decomposition import MOST_TRIPLES, Decomposition
+from hint_adaptive.analysis.decomposition import MOST_TRIPLES, SMALLEST_TRIPLE, Decomposition
 from hint_adaptive.analysis.indices import BLOCKS, Function, Index, Validity
 from hint_adaptive.study.records import Bools, Floats, Ints
 
@@ -19,7 +19,10 @@ _PIVOTS = 8
 """Triples are sought among those that hold one of this many parameters, the most involved in higher orders."""
 _CHECKED_PAIRS = 64
 _POINTS = 2**15
-"""How many values of the function a group's indices or a grid of means may take."""
+"""How many values of the function the groups' indices may take."""
+_BACKGROUNDS = {1: 64, 2: 32}
+"""Draws of the other parameters for the means along one, and over two."""
+_MOST_CANDIDATES = 2**22
 
 
 class Inputs(NamedTuple):
@@ -38,13 +41,14 @@ def _stacked(rows: list[tuple[Index, Index]]) -> tuple[Index, Index]:
 
 
 class Sampled(Decomposition):
-    def __init__(self, function: Function, stencils: Stencils, inputs: Inputs) -> None:
+    def __init__(self, function: Function, stencils: Stencils, pairs: Ints, inputs: Inputs) -> None:
+        """`stencils` gives the differences of these (pairs, 2). The function adds up over any other."""
         self._function, self._stencils = function, stencils
         self.inputs = inputs
         self._x, self._z, self._draw, self._valid = inputs
         self.dependent = inputs.valid is not None
         self._axes = np.eye(self._x.shape[1], dtype=bool)
-        self._pairs = np.column_stack(np.triu_indices(len(self._axes), 1))
+        self._pairs = pairs
         self._here, self._there = stencils(self._x, self._z), stencils(self._z, self._x)
         self.values = np.array([self._here[0], self._there[0]])
         """At x and at z."""
@@ -92,9 +96,16 @@ class Sampled(Decomposition):
 
     @cached_property
     def pairs(self) -> tuple[Index, Index]:
+        square = np.zeros((2, 2, *self._axes.shape))
+        square[..., *self._pairs.T] = self._listed
+        whole, part = square[..., *np.triu_indices(len(self._axes), 1)]
+        return Index(*whole), Index(*part)
+
+    @cached_property
+    def _listed(self) -> tuple[Index, Index]:
         here, there = self._here[2], self._there[2]
         found = indices.joint(here, there, 2, self._squares)
-        if self.dependent:
+        if self.dependent and len(self._pairs):
             # Testing every corner of thousands of pairs would outlast the fit, and the small ones barely change.
             top, count = np.argsort(-found[0].value)[:_CHECKED_PAIRS], self._draws_within(16)
             checked = self._joint(here[:count, top], there[:count, top], self._axes[self._pairs[top]])
@@ -136,11 +147,14 @@ class Sampled(Decomposition):
 
     def triples(self) -> tuple[Ints, Index]:
         """A triple's difference is the change in a pair's as the third parameter moves."""
-        count, (whole, part) = max(len(self._x) // _PIVOTS, 256), self.pairs
-        x, z, squares = self._x[:count], self._z[:count], self._squares[:count]
+        whole, part = self._listed
         higher = np.bincount(self._pairs.ravel(), np.nan_to_num(whole.value - part.value).repeat(2))
+        # The last two that take part have no triple left of their own.
+        pivots = np.argsort(-higher)[: np.clip((higher > SMALLEST_TRIPLE).sum() - 2, 0, _PIVOTS)]
+        count = max(len(self._x) >> max(len(pivots) - 1, 0).bit_length(), 512)
+        x, z, squares = self._x[:count], self._z[:count], self._squares[:count]
         triples, columns, free = np.empty((0, 3), int), np.empty((count, 0)), np.ones(len(higher), bool)
-        for pivot in np.argsort(-higher)[: min(_PIVOTS, len(higher) - 2)]:
+        for pivot in pivots:
             free[pivot] = False
             pairs = np.flatnonzero(free[self._pairs].all(axis=1))
             moved = self._stencils(np.where(self._axes[pivot], z, x), z)[2]
@@ -152,18 +166,29 @@ class Sampled(Decomposition):
             return triples, Index(np.empty(0), np.empty(0))
         return triples, indices.ratio(self._masked(columns, x, z, self._axes[triples]) ** 2 / 8, squares)
 
+    def _backgrounds(self, axes: Ints, places: Floats, count: int) -> Floats:
+        """(places, count, axes): valid points at each place, NaN if it has fewer. All are offered the same draws."""
+        points, have = np.full((len(places), count, len(self._axes)), np.nan), np.zeros(len(places), int)
+        offers, spent = self._draw(count) if self._valid else self._x[:count].copy(), 0
+        while spent < _MOST_CANDIDATES and len(short := np.flatnonzero(have < count)):
+            for place in short:
+                offers[:, axes] = places[place]
+                taken = (offers[self._valid(offers)] if self._valid else offers)[: count - have[place]]
+                points[place, have[place] : have[place] + len(taken)] = taken
+                have[place] += len(taken)
+            spent += offers.size * len(short)
+            offers = self._draw(min(2 * len(offers), 4096))
+        return points
+
     def means(self, axes: Ints, places: Floats) -> Index:
-        count = 2 ** int(np.log2(np.clip(_POINTS / len(places), 32, 256)))
-        points = np.tile(self._x[:count], (len(places), 1, 1))
-        points[..., axes] = places[:, None]
-        points = points.reshape(-1, len(self._axes))
-        if self._valid is None:
-            # The same draws, unmoved, are a control variate.
-            values = self._function(points).reshape(-1, count) - self.values[0, :count] + self.mean
-        else:
-            points, found = indices.redraw(
-                points, ~np.isin(range(len(self._axes)), axes), self._draw, self._valid, _TRIES
-            )
-            values = np.full(len(points), np.nan)
-            values[found] = self._function(points[found]) if found.any() else ()
-        return indices.ratio(values.reshape(-1, count).T, np.ones(count), fewest=BLOCKS // 2)
+        points = self._backgrounds(axes, places, _BACKGROUNDS[len(axes)])
+        values, valid = np.full(points.shape[:2], np.nan), np.isfinite(points[..., 0])
+        if valid.any():
+            values[valid] = self._function(points[valid])
+        # What a draw adds at every place alike is an error of summing, since the overall mean is known.
+        weights = (
+            np.bincount(indices.nearest(self._x[:, axes], places), minlength=len(places))[:, None] * valid
+        )
+        seen = weights.sum(axis=0) > 0.9 * len(self._x)
+        values[:, seen] += self.mean - np.nansum(values * weights, axis=0)[seen] / weights.sum(axis=0)[seen]
+        return indices.ratio(values.T, np.ones(len(values.T)), fewest=BLOCKS // 2)

@@ -1,17 +1,19 @@
 """Shares of one output's variance, from its table if every combination was run, and otherwise from its fit."""
 
-import math
 from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import missed
-from hint_adaptive.analysis.character import sentinels
+from hint_adaptive.analysis.adaptive import Adaptive
+from hint_adaptive.analysis.approximation import Approximation
+from hint_adaptive.analysis.character import EVEN_ROLES, sentinels
+from hint_adaptive.analysis.composite import Composite
 from hint_adaptive.analysis.decomposition import Decomposition
-from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.differences import WIDE
 from hint_adaptive.analysis.emulator import Emulator
+from hint_adaptive.analysis.estimate import Estimate
 from hint_adaptive.analysis.fitted import sobol
-from hint_adaptive.analysis.indices import Index, Validity, floored
+from hint_adaptive.analysis.indices import Index, Validity, floored, nearest
 from hint_adaptive.analysis.missed import Missed
 from hint_adaptive.analysis.sampled import Inputs, Sampled
 from hint_adaptive.analysis.tabulated import Tabulated
@@ -19,21 +21,19 @@ from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 _MOST_WITH_GAPS = 2**13
 """A table with gaps can cost the square of its size."""
-_WORK = (2e6, 5e6)
-"""Draws times fitted points times axes, at first and at most."""
-_DRAWS = (2**10, 2**12, 2**15)
-"""The fewest, the usual and the most."""
-_TOLERANCE = 0.003
-_POSTERIOR_DRAWS = 32
 _MOST_NEIGHBOURS = 2000
+_PLACES = 256
+_MOST_SPREAD = 5000
 _LEAST_WORKING = 0.02
-_BACKGROUNDS = 32
+_GOOD_ENOUGH = 0.01
+"""A share of the variance missed that is not worth a second fit."""
 
 
 class Shares:
     """Indices come as (3, indices) arrays: the estimate, NaN if unknown, and the ends of its interval."""
 
-    def __init__(self, differences: Differences) -> None:
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate, differences = estimate, estimate.differences
         self.differences, self.space, evidence = differences, differences.space, differences.evidence
         self._axes = np.eye(self.space.size, dtype=bool)
         ran = evidence.ran[:: evidence.study.copies] & ~evidence.pending
@@ -77,19 +77,19 @@ class Shares:
         def valid(places: Floats) -> Bools:
             found = self.space.valid(places)
             if not works.all():
-                found[found] = works[missed.nearest(places[found], points)]
+                found[found] = works[nearest(places[found], points)]
             return found
 
         return valid
-
-    @cached_property
-    def _emulator(self) -> Emulator:
-        return Emulator(self.differences)
 
     def _inputs(self, count: int) -> Inputs | None:
         space, rng, valid = self.space, np.random.default_rng(0), self._validity
         # An axis takes neighbouring Sobol dimensions for its two values, since those are the most evenly paired.
         both = sobol(2 * space.size, count, rng)
+        if space.uniform:
+            # A fit is several times faster at points that share their coordinates.
+            lattice = (np.floor(both * _PLACES) + 0.5) / _PLACES
+            both = np.where(space.discrete.repeat(2), both, lattice)
         x, z = (space.snap(space.quantiles(both[:, k::2])) for k in (0, 1))
 
         def draw(count: int) -> Floats:
@@ -106,71 +106,69 @@ class Shares:
         # Two runs of Sobol points are alike, row by row.
         return Inputs(pool[:count], rng.permutation(pool[count : 2 * count]), draw, valid)
 
-    def _stencils(self, base: Floats, far: Floats) -> tuple[Floats, Floats, Floats]:
-        none, singles, mixed = self._emulator.stencils(base, far)
-        return self._scaled(none), singles / self.unit, mixed / self.unit
-
-    def _sampled(self, count: int) -> Sampled | None:
-        if not (inputs := self._inputs(count)):
+    def _approximated(self, fit: Emulator | Composite | None) -> Approximation | None:
+        if not fit or not fit.ready:
             return None
-        found = Sampled(lambda points: self._scaled(self._emulator.mean(points)), self._stencils, inputs)
-        return found if found.variance > 0 else None
+        found = Approximation(fit, self.differences, self._inputs, self.origin, self.unit)
+        return found if found.coarse else None
 
-    def _affordable(self, wanted: float, work: float) -> int:
-        count = min(wanted, work / self._emulator.left_out[0].size)
-        return int(2 ** int(np.log2(np.clip(count, _DRAWS[0], _DRAWS[2]))))
+    def _composite(self, estimate: Adaptive) -> Composite | None:
+        """Unless noise hides which pairs interact, or the study has fitted the whole box anyway."""
+        d, rows = self.differences, self.differences.evidence.rows
+        if d.blurred or any(part.mask.all() for part in estimate.slices):
+            return None
+        # The corners of a narrow stencil would only predict each other.
+        spread = (d.evidence.cores.step[rows.core] >= WIDE) | ~rows.mask.any(axis=1)
+        spread &= np.isin(rows.role, (*EVEN_ROLES, Role.IMPORTED))
+        for part in estimate.slices:
+            spread[part.own] = False
+        used = np.flatnonzero(spread[self._rows] & np.isfinite(self._values))[:_MOST_SPREAD]
+        parts = [Emulator(d, part) for part in estimate.slices if part.ready]
+        return Composite(parts, d.anchor, d.evidence.points(self._rows[used]), self._values[used])
 
     @cached_property
-    def _coarse(self) -> Sampled | None:
-        """The fit on a first few draws, if a fit is needed and there is one."""
-        if not self.unit or self._table or not self._emulator.ready:
-            return None
-        return self._sampled(self._affordable(_DRAWS[1], _WORK[0]))
+    def _chosen(self) -> tuple[Approximation | None, Bools]:
+        """The fit, and the pairs that may interact and that it leaves out."""
+        estimate, left = self._estimate, np.zeros(len(self.space.pairs), bool)
+        if not self.unit or self._table:
+            return None, left
+        sparse = None
+        if isinstance(estimate, Adaptive) and (sparse := self._approximated(self._composite(estimate))):
+            left = estimate.suspected.copy()
+            for part in estimate.slices:
+                left[part.pairs] &= not part.ready
+            if not left.any() and sparse.missed.variance < _GOOD_ENOUGH:
+                return sparse, left
+        whole = self._approximated(Emulator(self.differences))
+        # The whole box's fit is tuned on the runs that judge it, so it must win clearly.
+        if whole and (not sparse or left.any() or 2 * whole.missed.variance < sparse.missed.variance):
+            return whole, np.zeros_like(left)
+        return sparse, left
 
     @cached_property
     def decomposition(self) -> Decomposition | None:
         """None if the runs are too few, or all alike."""
-        if not (coarse := self._coarse):
-            return self._table
-        # More draws are worth their cost until the error of summing is small, or less than the fit's own.
-        count, error = len(coarse.inputs.x), np.nanmax([each.error for each in coarse.parameters], initial=0)
-        more = self._affordable(count * (float(error) / max(_TOLERANCE, self.missed.drift)) ** 1.5, _WORK[1])
-        return (more > 2 * count and self._sampled(more)) or coarse
+        return fit.fine if (fit := self._chosen[0]) else self._table
 
     @property
     def exact(self) -> bool:
         return isinstance(self.decomposition, Tabulated)
 
-    def _draws(self, points: Floats) -> Floats:
-        return self._scaled(self._emulator.draws(points, _POSTERIOR_DRAWS, np.random.default_rng(0)))
-
     @cached_property
     def missed(self) -> Missed:
-        if not (fit := self._coarse):
+        fit, left = self._chosen
+        if not fit:
             return Missed(0, 0, np.zeros(self.space.size))
-        (x, z, *_), deviation = fit.inputs, math.sqrt(fit.variance)
-        doubt, involvement = missed.posterior(lambda points: self._draws(points) / deviation, x, z)
-        points, values, predicted = self._emulator.left_out
-        square, product, count = missed.left_out(
-            points,
-            (self._scaled(values) - fit.mean) / deviation,
-            (values - predicted) / self.unit / deviation,
-            x,
-        )
-        # The residuals of a stochastic output are mostly its noise, which is no part of its mean's variance.
-        variance = doubt if self.differences.noisy else max(doubt, square)
-        return Missed(variance, math.sqrt(max(product, variance / count)), involvement)
+        unfitted = np.isin(np.arange(self.space.size), self.space.pairs[left])
+        return fit.missed._replace(involvement=np.where(unfitted, 1, fit.missed.involvement))
 
-    def _widened(self, found: tuple[Index, Index], sets: Bools) -> tuple[Floats, Floats]:
-        """A whole share and its own part, for (indices, order, axes) sets."""
-        error = self.missed
-        whole = error.touching(sets).prod(axis=1)
-        alone = whole * (1 - error.touching(sets.sum(axis=1) == 0))
-        most = np.sqrt(error.touching(sets)).prod(axis=1)
+    def _widened(self, found: tuple[Index, Index], sets: Bools, members: Ints) -> tuple[Floats, Floats]:
+        """A whole share and its own part, for (indices, order) members of the sets."""
+        whole, alone, most = self.missed.expected(sets, members)
         if isinstance(self.decomposition, Sampled):
             count = len(self.decomposition.inputs.x)
             found = floored(found[0], count), floored(found[1], count)
-        return error.widened(found[0], whole, most), error.widened(found[1], alone, most)
+        return self.missed.widened(found[0], whole, most), self.missed.widened(found[1], alone, most)
 
     def _without_fit(self, count: int) -> tuple[Floats, Floats]:
         """An output that has never varied may yet do so where no run has been."""
@@ -182,14 +180,16 @@ class Shares:
         """Total and first-order indices."""
         if not self.decomposition:
             return self._without_fit(self.space.size)
-        return self._widened(self.decomposition.parameters, self._axes[:, None])
+        return self._widened(self.decomposition.parameters, self._axes, np.arange(self.space.size)[:, None])
 
     @cached_property
     def pairs(self) -> tuple[Floats, Floats]:
         """Shares and second-order indices."""
         if not self.decomposition:
             return self._without_fit(len(self.space.pairs))
-        return self._widened(self.decomposition.pairs, self._axes[self.space.pairs])
+        whole, part = self._widened(self.decomposition.pairs, self._axes, self.space.pairs)
+        whole[0, self._chosen[1]] = part[0, self._chosen[1]] = np.nan
+        return whole, part
 
     @cached_property
     def _groups(self) -> Bools:
@@ -200,7 +200,9 @@ class Shares:
         sets, several = self._groups, self._groups.sum(axis=1) > 1
         found = np.array(self.parameters)[..., sets.argmax(axis=1)]
         if self.decomposition and several.any():
-            found[..., several] = self._widened(self.decomposition.groups(sets[several]), sets[several, None])
+            found[..., several] = self._widened(
+                self.decomposition.groups(sets[several]), sets, np.argwhere(several)
+            )
         return found[0], found[1]
 
     def group_pairs(self) -> tuple[Floats, Floats]:
@@ -210,7 +212,7 @@ class Shares:
         found = np.array(self.pairs)[..., self.space.pair_index[*sets.argmax(axis=1)[pairs].T]]
         if self.decomposition and several.any():
             own = self.decomposition.group_pairs(sets, pairs[several])
-            found[..., several] = self._widened(own, sets[pairs[several]])
+            found[..., several] = self._widened(own, sets, pairs[several])
         return found[0], found[1]
 
     def triples(self) -> tuple[Ints, Floats]:
@@ -218,7 +220,7 @@ class Shares:
         if not self.decomposition:
             return np.empty((0, 3), int), np.empty((3, 0))
         triples, index = self.decomposition.triples()
-        return triples, self._widened((index, index), self._axes[triples])[0]
+        return triples, self._widened((index, index), self._axes, triples)[0]
 
     def means(self, axes: Ints, places: Floats) -> Index:
         """The mean output at each of the (places, axes), in its own units, and the error of summing."""
@@ -229,12 +231,4 @@ class Shares:
 
     def doubts(self, axis: int, places: Floats) -> Floats:
         """The standard deviation that the fit's error gives to the mean output at places along an axis."""
-        if not (fit := self._coarse):
-            return np.zeros(len(places))
-        x = fit.inputs.x
-        # Under constraints, the draws nearest to a place are the ones that are nearly valid there.
-        gaps = np.abs(places[:, None] - x[:, axis]) * fit.dependent
-        points = x[np.argsort(gaps, kind="stable")[:, :_BACKGROUNDS]]
-        points[..., axis] = places[:, None]
-        draws = self._draws(points.reshape(-1, self.space.size)).reshape(-1, len(places), _BACKGROUNDS)
-        return self.unit * self.missed.along(axis, draws, fit.variance)
+        return self.unit * fit.doubts(axis, places) if (fit := self._chosen[0]) else np.zeros(len(places))

@@ -95,6 +95,7 @@ def test_a_product_of_normals_matches_its_closed_form():
     assert report.ranking()[0].share == pytest.approx(both, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_faint_pair_is_negligible_and_a_triple_is_sized():
     def model(a, b, c, d, e):
         return 1e200 * (a * b * c + 0.05 * d * e)
@@ -108,6 +109,25 @@ def test_a_faint_pair_is_negligible_and_a_triple_is_sized():
     assert all(other.share < 0.005 for other in others)
     with pytest.raises(ha.HintError, match="no groups"):
         report.group_ranking()
+
+
+@pytest.mark.slow
+def test_overlapping_slices_add_up_among_many_parameters():
+    """Past 64 parameters no fit takes the whole box. The slices of (0, 1, 2) and (1, 2, 3) share a pair."""
+
+    def model(**columns):
+        x = 12**0.5 * (np.array(list(columns.values())) - 0.5)
+        return x[0] * x[1] * x[2] + x[1] * x[2] + x[1] * x[3] + x[2] * x[3] + 2 * x[69]
+
+    report = explore(model, {f"x{k}": UNIT for k in range(70)}, 800, vectorized=True)
+    totals, firsts = np.zeros((2, 70))
+    totals[[0, 1, 2, 3, 69]], firsts[69] = np.array([1, 3, 3, 2, 4]) / 8, 1 / 2
+    check(report, firsts, totals, 0.03)
+    best = report.ranking("share")[0]
+    assert best.pair == ("x1", "x2") and (best.share, best.second_order) == pytest.approx(
+        (2 / 8, 1 / 8), abs=0.03
+    )
+    assert sum(entry.fixable for entry in report.sensitivity()) == 65
 
 
 def test_noise_is_no_part_of_the_variance():
