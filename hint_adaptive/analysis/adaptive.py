@@ -61,7 +61,7 @@ class Adaptive(Estimate):
         """By pair, whether it is shown, or the first tests leave it open: a group that holds it was not quiet,
         and has not been halved. Under enough noise, no test is quiet."""
         d = self.differences
-        if d.blurred and self.space.size <= slices.LARGEST:
+        if (d.blurred or not d.known[d.screening].any()) and self.space.size <= slices.LARGEST:
             return np.ones(len(self.space.pairs), bool)
         loud = d.screening & d.clear & (d.quads.pair < 0)
         loud[d.quads.parent[(d.quads.role == Role.SPLIT) & ~d.pending]] = False
@@ -75,8 +75,7 @@ class Adaptive(Estimate):
 
     @cached_property
     def slices(self) -> list[Slice]:
-        served = slices.neighbourhoods(self.graph(self.suspected))
-        return [Slice(self.differences, axes, edges, self._planning) for axes, edges in served.items()]
+        return slices.serving(self.differences, self.graph(self.suspected), planning=self._planning)
 
     @cached_property
     def step(self) -> Step:
@@ -242,7 +241,7 @@ class Adaptive(Estimate):
 
     def unknown(self, pair: int) -> Bools:
         scoring, which = self.scored_by.get(pair, (None, 0))
-        if scoring and scoring.fitted and scoring.fitted.slice.failed.any():
+        if scoring and scoring.fitted and scoring.fitted.slice.has_gaps:
             return np.asarray(np.isnan(scoring.fitted.maps(which)[0]))
         return super().unknown(pair)
 

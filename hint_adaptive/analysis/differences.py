@@ -15,6 +15,7 @@ SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
 _ROUND_OFF = 32 * np.finfo(float).eps
 _ROUGHNESS_MARGIN = 12
 _NOISE_MARGIN = 4.0
+_PATIENCE = 24
 WIDE = 0.5
 """The nominal step of a core whose corners are about half of each range apart."""
 LARGE = 0.02
@@ -33,6 +34,13 @@ def distinct(table: NDArray[Any]) -> tuple[Ints, Ints]:
     rows = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
     _, first, group = np.unique(rows, return_index=True, return_inverse=True)
     return np.sort(first), np.argsort(np.argsort(first))[group]
+
+
+def awaited(evidence: Evidence) -> Bools:
+    """By row: it is pending, and not so far behind later runs that it may never come."""
+    pending = evidence.pending
+    later = (~pending)[::-1].cumsum()[::-1]
+    return np.asarray(pending & (later <= 2 * pending.sum() + _PATIENCE))
 
 
 class Differences:
@@ -57,15 +65,16 @@ class Differences:
 
     @cached_property
     def pending(self) -> Bools:
-        return np.asarray(self.evidence.pending[self.quads.rows].any(axis=1))
+        return np.asarray(awaited(self.evidence)[self.quads.rows].any(axis=1))
 
     @cached_property
     def anchor(self) -> Floats:
         """Where slices hold the parameters outside them: the pilot's central point, or else the first with a value."""
         works = np.isfinite(self.values)
+        hopeful = works | self.evidence.pending
         central = np.flatnonzero(self.evidence.rows.role == Role.PILOT)[:1]
         return np.asarray(
-            self.evidence.points(central if works[central].any() else np.array([works.argmax()]))[0]
+            self.evidence.points(central if hopeful[central].any() else np.array([works.argmax()]))[0]
         )
 
     @cached_property

@@ -87,17 +87,21 @@ class Fitted:
         return np.maximum(chosen - reach, 0), np.minimum(chosen + reach, 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Quadrature:
-        """Half uniform and half in the boxes, so that a narrow feature is met often."""
+        """Half as the study's own and half in the boxes, so that a narrow feature is met often."""
         part, (low, high) = self.slice, self._kept("boxes", self._boxes)
         draws, box = (
             sobol(len(part.axes), 2 * count, rng),
             rng.permutation(max(count, _BOXES))[:count] % _BOXES,
         )
+        draws[:count] = part.distributed(draws[:count], rng)
         draws[count:] = low[box] + draws[count:] * (high - low)[box]
         inside = np.ones((2 * count, _BOXES), bool)
         for column, least, most in zip(draws.T, low.T, high.T, strict=True):
             inside &= (least <= column[:, None]) & (column[:, None] <= most)
-        weight = (part.works(draws) + 1e-12) / (1 + inside @ (1 / (high - low).prod(axis=1)) / _BOXES)
+        density = part.density(draws)
+        weight = (density * part.works(draws) + 1e-12) / (
+            density + 1e-12 + inside @ (1 / (high - low).prod(axis=1)) / _BOXES
+        )
         (lower, upper), turned = self.on_lattice(draws, rng), rng.random(draws.shape) < 0.5
         base, far = np.where(turned, upper, lower), np.where(turned, lower, upper)
         return Quadrature(base, far, weight / weight.sum(), part.derivatives(base, far))
@@ -151,7 +155,7 @@ class Fitted:
         base[:20] = points[np.argsort(-np.abs(self.fit.process.dual))[np.arange(20) % len(points)]]
         size = np.abs(self.fit.stencils(base, far)[2][:, part.columns])
         size *= np.abs(far - base)[:, part.places].min(axis=2) > 0.1
-        if part.failed.any():
+        if part.has_gaps:
             for core, which in zip(np.argsort(-size, axis=0)[:20], [every] * 20, strict=True):
                 corners = part.corners(base[core], far[core], which).reshape(-1, len(part.axes))
                 size[core, which] *= part.works(corners).reshape(-1, 4).all(axis=1)
@@ -180,9 +184,10 @@ class Fitted:
             else _HIDDEN // (6 if part.planning else 2 if others == 1 else 3 if others > SMALL - 2 else 1)
         )
         narrow = 1 < others <= SMALL - 2
-        draws = part.snap(sobol(len(part.axes), count * (1 + 7 * narrow), 0))
+        draws = sobol(len(part.axes), count * (1 + 7 * narrow), 0)
         if others == 1:
-            draws = part.snap(np.tile((np.arange(count)[:, None] + 0.5) / count, 3))
+            draws = np.tile((np.arange(count)[:, None] + 0.5) / count, 3)
+        draws = part.snap(part.distributed(draws, np.random.default_rng(0)))
         if not narrow:
             return draws, np.ones(count)
         # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
@@ -207,7 +212,7 @@ class Fitted:
         return np.asarray(np.array(parts) / np.where(total, total, np.nan), "f4")
 
     def _works(self, which: int, hidden: Floats) -> Bools:
-        if not self.slice.failed.any():
+        if not self.slice.has_gaps:
             return np.ones((1, 1, 1), bool)
         (i, j), coarse = self.slice.places[which], _CENTRES[2::4]
         where = np.tile(hidden[:, None, None], (1, len(coarse), len(coarse), 1))
@@ -223,9 +228,12 @@ class Fitted:
             (magnitude / (magnitude.max() + 1e-300)) ** 2,
         )
         chance = (chance + 1e-12).ravel()
-        cells = np.unravel_index(rng.choice(CELLS**2, 2000, p=chance / chance.sum()), magnitude.shape)
-        points, axes = rng.random((len(cells[0]), len(part.mask))), part.axes[part.places[which]]
-        points[:, axes] = (np.column_stack(cells) + points[:, axes]) / CELLS
+        cells = np.unravel_index(rng.choice(CELLS**2, 1000, p=chance / chance.sum()), magnitude.shape)
+        points, axes = (
+            part.differences.space.quantiles(rng.random((len(cells[0]), len(part.mask)))),
+            part.axes[part.places[which]],
+        )
+        points[:, axes] = (np.column_stack(cells) + rng.random((len(points), 2))) / CELLS
         ends = part.differences.space.stencils_at(points, self.step, part.pairs[which])
         size = np.abs(part.derivatives(*(end[:, part.axes] for end in ends))[:, which])
         return points, size * part.works(points[:, part.axes])

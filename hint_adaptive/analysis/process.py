@@ -21,6 +21,8 @@ _PRIOR = np.array(
         [0, 1, 0, -6, 6],  # bend
     ]
 )
+_STARTS = ((0, 0), (-1.2, 3))
+"""The log length and the log margins. From the first, an oscillation looks like noise; the second is tried then."""
 _WARP_COST = 0.3
 """In deviance, for each factor of e by which a bound nears the values: the output is warped only for a gain."""
 JITTER = 1e-12
@@ -173,14 +175,23 @@ def tune(points: Floats, values: Floats, noises: list[Floats], noise: float, tri
     )
     noisy = max(2 * np.log(4 * noise / span + 1e-300), -6)
     start = np.concatenate([_PRIOR[:, 0].repeat(size), [0, 0, -2, -4], np.full(len(noises), noisy)])
-    best = optimize.minimize(
-        _deviance,
-        np.clip(start, *limits.T),
-        (points, (values - low) / span, fixed),
-        jac=True,
-        bounds=optimize.Bounds(*limits.T),
-        options={"maxfun": trials, "ftol": 1e-5, "gtol": 1e-4, "maxcor": 30},
-    ).x
+    share, found = (values - low) / span, []
+    for length, margin in _STARTS:
+        start[:size], start[4 * size :][:2] = length, margin
+        found.append(
+            optimize.minimize(
+                _deviance,
+                np.clip(start, *limits.T),
+                (points, share, fixed),
+                jac=True,
+                bounds=optimize.Bounds(*limits.T),
+                options={"maxfun": trials, "ftol": 1e-5, "gtol": 1e-4, "maxcor": 30},
+            )
+        )
+        unfitted = warped_deviance(found[-1].x[4 * size :][:2], share, np.eye(len(share)))[0] / len(share)
+        if found[-1].fun < unfitted - 1 or 3 * noise > values.std():
+            break
+    best = min(found, key=lambda each: each.fun).x
     below, above, *variances = np.exp(best[4 * size :])
     kernel = _kernel(best[: 4 * size].reshape(4, size))
     return Tuned(

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from hint_adaptive.analysis import committee, fitting
 from hint_adaptive.analysis.character import sentinels
@@ -17,20 +18,26 @@ from hint_adaptive.analysis.differences import WIDE, Differences, distinct
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
+from hint_adaptive.study.region import ValidRegion
+from hint_adaptive.study.space import Space
 
 LARGEST = 64
 _MOST_SLICES = 40
 _BORROWED = 400
 _CLOSEST = 0.002
+_RUNS_PER_AXIS = 40
+"""Of the budget, what each axis of each slice takes before separate slices beat one fit of the whole box."""
 _LOST = 0.35
 _ALWAYS_REFIT = 40
 
 
-def neighbourhoods(adjacent: Bools) -> dict[tuple[int, ...], Ints]:
+def _neighbourhoods(space: Space, adjacent: Bools) -> dict[tuple[int, ...], Ints]:
     """The (pairs, 2) that each subspace serves. The large ones merge, so that their pairs share every run."""
     edges = np.argwhere(np.triu(adjacent))
     members = adjacent[edges[:, 0]] & adjacent[edges[:, 1]]
     np.put_along_axis(members, edges, True, axis=1)
+    for region in space.regions:  # With some of them held, most of the valid region would be out of reach.
+        members[:, region.indices] = members[:, region.indices].any(axis=1, keepdims=True)
     crowded = members.sum(axis=1) > SMALL
     crowded |= not crowded.all() and len(distinct(members[~crowded])[0]) > _MOST_SLICES
     merged = members[crowded].any(axis=0)
@@ -43,6 +50,17 @@ def neighbourhoods(adjacent: Bools) -> dict[tuple[int, ...], Ints]:
         for k, edge in enumerate(first)
         if members[edge].sum() <= LARGEST
     }
+
+
+def _spread_out(d: Differences, rows: Ints, count: int) -> Ints:
+    """At most so many rows of a table, in no order of its own. Those nearest to uniform points come first."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)[: 8 * count]
+    if len(rows) <= count:
+        return rows
+    nearest = cdist(rng.random((count, d.space.size)), d.evidence.points(rows), "sqeuclidean").argmin(axis=1)
+    rows = np.append(rows[nearest], rows)
+    return rows[distinct(rows[:, None])[0][:count]]
 
 
 class Slice:
@@ -66,14 +84,17 @@ class Slice:
         rows, packed, cores = d.evidence.rows, np.packbits(self.mask), d.evidence.cores
         single = np.isin(rows.role, (Role.FILL, Role.SLICE))
         self.own = np.flatnonzero(single & (rows.mask == packed).all(axis=1))
+        imported: Ints = self.own[:0]
         if self.mask.all():
             # A narrow stencil lends only one corner, so that it stays a fair check of the fit.
             others = (cores.step[rows.core] >= WIDE) | single | ~rows.mask.any(axis=1)
-            others &= ~np.isin(rows.role, (Role.LINE, Role.EXPLAIN))
+            others &= ~np.isin(rows.role, (Role.LINE, Role.EXPLAIN, Role.IMPORTED))
+            self.own = np.union1d(self.own, np.flatnonzero(single & ~rows.mask.any(axis=1)))
+            imported = _spread_out(d, np.flatnonzero(rows.role == Role.IMPORTED), self.capacity)
         else:
             others = single & ~(rows.mask & ~packed).any(axis=1)
         others[self.own] = False
-        self.rows = np.union1d(self.own, np.flatnonzero(others)[:_BORROWED])
+        self.rows = np.append(imported, np.union1d(self.own, np.flatnonzero(others)[:_BORROWED]))
         points = d.evidence.points(self.rows)
         inside = (points == d.anchor)[:, ~self.mask].all(axis=1)
         self.rows, points = self.rows[inside], points[inside][:, self.axes]
@@ -162,11 +183,35 @@ class Slice:
         return np.asarray((self.values[self._used] - self.origin) / self.unit)
 
     def works(self, points: Floats) -> Bools:
-        """Whether the nearest evaluated point gave a value."""
-        if not self.failed.any():
-            return np.ones(len(points), bool)
-        done = self.failed | self.works_at
-        return np.asarray(self.works_at[done][KDTree(self.points[done]).query(points)[1]])
+        """Whether a point is valid, and the nearest evaluated one gave a value."""
+        space, done = self.differences.space, self.failed | self.works_at
+        works = np.ones(len(points), bool)
+        for region in self._regions:
+            works &= region.valid(space.snap(self.embed(points))[:, region.indices])
+        if self.failed.any():
+            works[works] = self.works_at[done][KDTree(self.points[done]).query(points[works])[1]]
+        return works
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.failed.any() or self._regions)
+
+    @cached_property
+    def _regions(self) -> list[ValidRegion]:
+        return [each for each in self.differences.space.regions if self.mask[each.indices].all()]
+
+    def density(self, draws: Floats) -> Floats:
+        """Of the study's distributions in the valid region, beside the uniform one on the box."""
+        density = self.differences.space.density(self.embed(draws), self.axes)
+        return np.asarray(density / math.prod(region.share for region in self._regions))
+
+    def distributed(self, draws: Floats, rng: np.random.Generator) -> Floats:
+        """Uniform draws, moved to follow the distributions. Those outside the valid region are drawn again."""
+        space, full = self.differences.space, self.embed(draws.clip(0, 1))
+        for region in self._regions:
+            outside = np.flatnonzero(~region.valid(space.snap(space.quantiles(full))[:, region.indices]))
+            full[np.ix_(outside, region.indices)] = region.draws(len(outside), rng)
+        return space.quantiles(full)[:, self.axes]
 
     def embed(self, points: Floats, rest: Floats | float = 0.5) -> Floats:
         full = np.full((len(points), len(self.mask)), rest)
@@ -195,3 +240,22 @@ class Slice:
 def whole(differences: Differences, *, planning: bool) -> Slice:
     """The slice that holds every parameter."""
     return Slice(differences, tuple(range(differences.space.size)), differences.space.pairs, planning)
+
+
+def serving(d: Differences, adjacent: Bools, *, planning: bool) -> list[Slice]:
+    """The slices for these pairs, or the whole box if they fill most of it and the budget cannot feed them all."""
+    served, size = _neighbourhoods(d.space, adjacent), d.space.size
+    parts = [Slice(d, axes, edges, planning) for axes, edges in served.items()]
+    axes = [axis for each in served for axis in each]
+    if not parts or size > LARGEST or len(parts[0].axes) == size:
+        return parts
+    budget = d.evidence.study.limit / d.evidence.study.copies
+    starved = budget < d.evidence.imported or (
+        2 * len(set(axes)) > size and budget < _RUNS_PER_AXIS * len(axes)
+    )
+    # A report keeps to the runs that there are, whatever has become of the budget.
+    if starved or not (planning or any(part.ready for part in parts)):
+        merged = Slice(d, tuple(range(size)), np.argwhere(np.triu(adjacent)), planning)
+        if planning or len(merged.own) + d.evidence.imported > sum(len(part.own) for part in parts):
+            return [merged]
+    return parts

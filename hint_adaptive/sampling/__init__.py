@@ -21,15 +21,16 @@ def _rows(evidence: Evidence, runs: int) -> int:
 
 
 def plan(evidence: Evidence, room: int, width: int) -> Round:
-    """The next round for `width` workers, of about `room` runs at most. Empty if it must wait, or is done."""
+    """The next round of about `room` runs at most. Empty if it is done, or if it must wait and no `width`
+    of runs is wanted at once."""
     draft, done, room = Draft(evidence), len(evidence.pending), _rows(evidence, room)
-    busy = _rows(evidence, 2 * width)
-    size = min(room, max(_SMALLEST_ROUND, 2 * busy, int(done * _GROWTH)), _LARGEST_ROUND)
+    width = _rows(evidence, width)
+    size = min(room, max(_SMALLEST_ROUND, width, int(done * _GROWTH)), _LARGEST_ROUND)
     with one_blas_thread():
         if evidence.study.strategy == "paper":
             paper.plan_round(draft, size)
         elif not enumerating.plan_round(draft, room):
-            adaptive.plan_round(draft, room, size, least=busy // 2 + done // 100)
+            adaptive.plan_round(draft, room, size, width)
     return enumerating.with_progress(draft)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences, Ranking
-from hint_adaptive.analysis.differences import WIDE
+from hint_adaptive.analysis.differences import WIDE, awaited
 from hint_adaptive.analysis.ranking import SETTLED_HIDDEN_SHARE
 from hint_adaptive.sampling import checking, climbing, confirming, design, pacing, pilot, screening
 from hint_adaptive.sampling.draft import Draft
@@ -15,24 +15,33 @@ _MOST_VALUES = 100_000
 """Rows times outputs that a round looks at."""
 
 
-def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
-    """Adds about `size` rows, or `least` while a search waits on each answer, and never far past `room`."""
-    evidence = draft.evidence
-    if _open(draft):
-        return
-    estimates = [Adaptive(Differences(evidence, name), planning=True) for name in _turn(evidence)]
-    estimate = estimates[0]
-    if _calibrate(draft, estimates) or screening.awaited(evidence):
-        return
-    searching = [
-        each for each in estimates if screening.chase(draft, each, room, max(size, 2 * draft.space.size))
-    ]
-    if searching:
-        screening.scout(draft, searching[0], min(least, room) - len(draft))
-        return
-    if evidence.study.stop_when_settled and all(_settled(evidence, name) for name in evidence.outputs):
-        return
-    size = pacing.round_size(estimate, room, size, least)
+def plan_round(draft: Draft, room: int, size: int, width: int) -> None:
+    """Adds about `size` rows, and never far past `room`. While a search waits on each answer it adds fewer,
+    but enough for the `width` that are wanted at once."""
+    evidence, width = draft.evidence, min(width, room)
+    if not _open(draft, width):
+        estimates = [Adaptive(Differences(evidence, name), planning=True) for name in _turn(evidence)]
+        waiting = _calibrate(draft, estimates) or screening.under_way(evidence)
+        chase = max(size, 2 * draft.space.size)
+        searching = [each for each in estimates if not waiting and screening.chase(draft, each, room, chase)]
+        least = min(width + len(evidence.pending) // 100, room)
+        if not (waiting or searching):
+            if evidence.study.stop_when_settled and all(
+                _settled(evidence, name) for name in evidence.outputs
+            ):
+                return
+            _refine(draft, estimates, room, pacing.round_size(estimates[0], room, size, least))
+        elif (estimate := (searching or estimates)[0]).suspected.mean() < 0.5:
+            screening.scout(draft, estimate, (least if searching else width) - len(draft))
+        elif width > len(draft):
+            _refine(draft, [estimate], room, width)
+    if width > len(draft) and (not len(draft) or not evidence.outputs):
+        draft.points(draft.space.sample(width - len(draft), draft.rng), Role.FILL)
+
+
+def _refine(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> None:
+    """For the first of the estimates, whose turn it is."""
+    evidence, estimate = draft.evidence, estimates[0]
     if not pacing.ending(evidence, room) and climbing.climb(draft, estimate):
         return
     allowance = pacing.proof_allowance(estimate, room, size)
@@ -47,7 +56,7 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
         late=room < len(evidence.pending) or len(evidence.pending) > 2000,
     )
     _share(draft, estimate, room, size - len(draft))
-    if not len(draft) and not evidence.pending.any():
+    if not len(draft) and not awaited(evidence).any():
         pairs = np.flatnonzero(estimate.suspected) if estimate.suspected.any() else len(draft.space.pairs)
         checking.uniform(draft, draft.rng.choice(pairs, 1), max(size // 4, 1), estimate.step.size)
 
@@ -55,21 +64,27 @@ def plan_round(draft: Draft, room: int, size: int, least: int) -> None:
 def plan_pilot(draft: Draft) -> None:
     """Only what `plan_round` does before it looks for regions."""
     evidence = draft.evidence
-    if not _open(draft):
+    if not _open(draft, 0):
         _calibrate(draft, [Adaptive(Differences(evidence, name)) for name in evidence.outputs])
 
 
-def _open(draft: Draft) -> bool:
+def _open(draft: Draft, width: int) -> bool:
     """The first rounds, which are the same for every output. Returns whether they are still going on."""
-    evidence = draft.evidence
+    evidence, space = draft.evidence, draft.space
     if (evidence.quads.role == Role.SCREEN).any():
         return False
-    if (working := np.flatnonzero(pilot.working(evidence))[:1]).size:
-        screening.screen(draft, evidence.rows.core[working])
-        pilot.begin(draft)
-        pilot.test_at(draft, working)
+    working = np.flatnonzero(pilot.working(evidence) & (evidence.rows.role == Role.SCREEN))[:1]
+    if len(working):
+        core, base = evidence.rows.core[working], evidence.points(working)
+    elif width > 2 * space.size + pilot.ROWS:
+        # All the first tests fit in one batch, so they do not wait for a point that works.
+        base, far = space.fit(*draft.wide_ends(draft.rng.random((1, space.size))), draft.rng)
+        core = draft.cores(base, far, WIDE)
     else:
-        pilot.seek_foothold(draft, Role.SCREEN, WIDE)
+        pilot.seek_foothold(draft, Role.SCREEN, WIDE, width)
+        return True
+    screening.screen(draft, core)
+    pilot.begin(draft, core, base)
     return True
 
 
@@ -85,6 +100,7 @@ def _turn(evidence: Evidence) -> list[str]:
     )
     cycle = evidence.rounds // (len(asked) + 1)
     names = asked + [automatic[cycle % len(automatic)] for _ in automatic[:1]]
+    names = names or ["y"]
     turn = evidence.rounds % len(names)
     return (names[turn:] + names[:turn])[: max(_MOST_VALUES // len(evidence.pending), 1)]
 

@@ -52,7 +52,7 @@ def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> No
 
 
 def uniform(draft: Draft, pairs: Ints, count: int, step: float) -> None:
-    cores = draft.turned_cores(*draft.space.stencils(draft.rng.random((count, draft.space.size)), step), step)
+    cores = draft.turned_cores(*draft.space.cores(count, step, draft.rng), step)
     draft.stencils(cores, pairs, Role.SURVEY, weight=1)
 
 
@@ -66,7 +66,7 @@ def _guided(draft: Draft, scoring: Scoring, pairs: Ints, count: int) -> None:
     # Equal chances favour the fit's doubtful places, since half of the draw lies there.
     chance = (1 - _UNIFORM_SHARE) * weight * size / (weight @ size) + _UNIFORM_SHARE / len(size)
     chosen = rng.choice(len(size), count, p=chance / chance.sum())
-    lower, upper = draft.space.stencils(rng.random((count, draft.space.size)), step)
+    lower, upper = draft.space.cores(count, step, rng)
     lower[:, fitted.slice.axes], upper[:, fitted.slice.axes] = base[chosen], far[chosen]
     cores = draft.turned_cores(lower, upper, step)
     draft.stencils(cores, pairs, Role.REFINE, weight=(weight / chance)[chosen])
@@ -79,12 +79,13 @@ def _refine(draft: Draft, estimate: Adaptive, pair: int, count: int) -> None:
     wanted = interest(activation, estimate.study.threshold) ** 2 * ~estimate.unknown(pair)
     grid = (np.indices((CELLS, CELLS)).reshape(2, -1).T + 0.5) / CELLS
     # Draws and stencil centres differ by the margin that keeps a stencil inside the box.
+    placed = np.column_stack([space.axes[k].quantiles(grid[:, n]) for n, k in enumerate(space.pairs[pair])])
     wanted = wanted.ravel()[
-        cells(np.where(space.discrete[space.pairs[pair]], grid, step / 2 + grid * (1 - step)))
+        cells(np.where(space.discrete[space.pairs[pair]], placed, step / 2 + placed * (1 - step)))
     ]
     density = _UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * (wanted + 1e-12) / (wanted + 1e-12).mean()
     chosen = draft.rng.choice(len(grid), count, p=density / density.sum())
     draws = draft.rng.random((count, space.size))
     draws[:, space.pairs[pair]] = grid[chosen] + (draws[:, space.pairs[pair]] - 0.5) / CELLS
-    cores = draft.turned_cores(*space.stencils(draws, step), step)
+    cores = draft.turned_cores(*space.stencils(space.quantiles(draws), step), step)
     draft.stencils(cores, np.array([pair]), Role.REFINE, weight=1 / density[chosen])

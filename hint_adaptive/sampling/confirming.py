@@ -8,7 +8,7 @@ from hint_adaptive.analysis.differences import LARGE, WIDE
 from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
-from hint_adaptive.study.records import Floats, Ints, Role
+from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
 _HAIR = 1e-6
 _FIRST_REPEATS = 6
@@ -72,6 +72,12 @@ def _advance_case(draft: Draft, estimate: Adaptive, pair: int, late: bool) -> No
             _echo(draft, d, best[len(case.echoes) % len(best)])
     elif (tried == WIDE).sum() < _WIDE_TRIES + late and _worth_a_wide_stencil(estimate, case):
         draft.stencils(_wide_core(draft, estimate, pair), np.array([pair]), Role.VERDICT)
+        if _surely_large(estimate, pair) and not space.regions:  # The echo need not wait for the answer.
+            base, far = (end[-1:] for end in draft.so_far.cores[:2])
+            quad, (first, second) = len(d.value) + len(draft.so_far.quads.pair) - 1, _axes(draft, pair)
+            draft.quads(
+                _echo_core(draft, base, far, WIDE), (first & second, first, second), Role.VERDICT, parent=quad
+            )
     elif late and len(case.clear) and verdicts.CHECK_STEPS[0] not in tried:
         margin = verdicts.CHECK_STEPS[0] / 2
         centres = draft.rng.uniform(margin, 1 - margin, (verdicts.CHECKS, space.size))
@@ -89,12 +95,26 @@ def _worth_a_wide_stencil(estimate: Adaptive, case: verdicts.Case) -> bool:
     return bool(fitted.wide[2][which] * fitted.slice.unit > LARGE * estimate.differences.character.spread)
 
 
+def _surely_large(estimate: Adaptive, pair: int) -> bool:
+    fitted, which = _fit_of(estimate, pair)
+    least = (fitted.wide[2] - 2 * fitted.wide[3])[which] * fitted.slice.unit if fitted else 0
+    return bool(least > 2 * LARGE * estimate.differences.character.spread)
+
+
+def _axes(draft: Draft, pair: int) -> Bools:
+    return np.asarray(np.eye(draft.space.size, dtype=bool)[draft.space.pairs[pair]])
+
+
+def _echo_core(draft: Draft, base: Floats, far: Floats, step: float) -> Ints:
+    base, far = (end + _HAIR * (0.5 - end) * ~draft.space.discrete for end in (base, far))
+    return draft.cores(base, far, step)
+
+
 def _echo(draft: Draft, d: Differences, quad: int) -> None:
     """Pairs that were found at one core share its echo, and so some rows."""
     cores, core = d.evidence.cores, d.core[[quad]]
-    base, far = (x + _HAIR * (0.5 - x) * ~draft.space.discrete for x in (cores.base[core], cores.far[core]))
     if (echo := draft.echoes.get(core[0])) is None:
-        echo = draft.echoes[core[0]] = draft.cores(base, far, d.step[quad])
+        echo = draft.echoes[core[0]] = _echo_core(draft, cores.base[core], cores.far[core], d.step[quad])
     draft.quads(echo, d.evidence.sides(np.array([quad])), Role.VERDICT, parent=quad)
 
 
@@ -104,7 +124,7 @@ def _advance_trial(draft: Draft, estimate: Adaptive, pair: int) -> None:
     if last and last.waiting:
         return
     parent, repeats = -1, np.arange(_FIRST_REPEATS)
-    first, second = np.eye(draft.space.size, dtype=bool)[draft.space.pairs[pair]]
+    first, second = _axes(draft, pair)
     sides = (first & second, first, second)
     if last and last.promising:
         core, sides = d.core[last.quads[:1]], d.evidence.sides(last.quads[:1])

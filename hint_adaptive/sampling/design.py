@@ -92,7 +92,8 @@ def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
     candidates, share = (
         (count // 2, _NOISY_FILL_SHARE) if averaging else (_CANDIDATES + 3 * count, _FILL_SHARE)
     )
-    even = part.snap(0.5 + (draft.rng.random((candidates + 1, size)) - 0.5) * (1 if averaging else 1.1))
+    draws = 0.5 + (draft.rng.random((candidates + 1, size)) - 0.5) * (1 if averaging else 1.1)
+    even = part.snap(part.distributed(draws, draft.rng))
     filling = draft.affordable(count * share, 1) if part.ready and not part.fit.process.exact else count
     fill = _spread(even, part.works(even) + 0.1, taken, min(filling, spare))
     if averaging and part.ready and not spare:
@@ -141,7 +142,9 @@ def _near_detail(draft: Draft, estimate: Adaptive, part: Slice, taken: Floats, c
     moved = fit.points[near] + rng.standard_normal((len(near), size)) * gaps[near] / scales * 1.3 / np.sqrt(
         size
     )
-    candidates = part.snap(np.vstack([rng.random((_CANDIDATES, size)), 1 - np.abs(1 - np.abs(moved))]))
+    candidates = part.snap(
+        np.vstack([part.distributed(rng.random((_CANDIDATES, size)), rng), 1 - np.abs(1 - np.abs(moved))])
+    )
     neighbours = np.asarray(tree.query(candidates * scales, list(range(1, min(size, SMALL) + 2)))[1])
     field = part.derivatives(*fitted.on_lattice(np.vstack([candidates, fit.points]), rng))
     own, known = np.split(_activation(estimate, part, field).max(axis=1), [len(candidates)])
@@ -175,9 +178,10 @@ def _most_telling(
         0.25, 1, (_CANDIDATES // 2 + count, 1)
     )
     near = corners[rng.integers(len(corners), size=_CANDIDATES // 3 + count)].mean(axis=1)
-    near += np.asarray(KDTree(taken).query(near, [1])[0]) * rng.standard_normal(near.shape) / np.sqrt(size)
-    candidates = part.snap(np.vstack([outward, near]))
-    candidates = candidates[(KDTree(taken).query(candidates)[0] > _CLOSEST) & new]
+    tree = KDTree(taken)
+    near += np.asarray(tree.query(near, [1])[0]) * rng.standard_normal(near.shape) / np.sqrt(size)
+    candidates = part.snap(np.vstack([part.distributed(outward, rng), near]))
+    candidates = candidates[(tree.query(candidates)[0] > _CLOSEST) & new]
     if averaging:
         candidates = np.vstack([candidates, rng.permutation(part.points)[: _CANDIDATES // (1 + 3 * new)]])
     # Those on their way are chosen first.

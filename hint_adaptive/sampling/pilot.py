@@ -3,17 +3,21 @@
 import numpy as np
 
 from hint_adaptive.analysis.character import LINE_POINTS
-from hint_adaptive.analysis.differences import WIDE, Differences
+from hint_adaptive.analysis.differences import WIDE, Differences, awaited
 from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
 from hint_adaptive.study.spec import FINEST_STEP
 
+ROWS = LINE_POINTS + 2
+"""Of the first tests."""
 _LINE_SPACING = 3e-5
 _LINES = 5
 _ROWS_PER_LINE = 80
 _REPEATS_FOR_STATE = 12
+_NO_TESTS = (Role.PILOT, Role.LINE, Role.IMPORTED)
 _PROBES = 4
+_OTHER_SEEDS = 1000
 
 
 def first_step(evidence: Evidence) -> float:
@@ -28,31 +32,30 @@ def working(evidence: Evidence) -> Bools:
     return works
 
 
-def seek_foothold(draft: Draft, role: Role, step: float) -> None:
+def seek_foothold(draft: Draft, role: Role, step: float, least: int = 0) -> None:
     """The bases of ever more uniform cores, so that a simulator that always fails costs little."""
     evidence = draft.evidence
-    if not evidence.pending.any():
-        draws = draft.rng.random((min(len(evidence.pending) + 1, 12), draft.space.size))
-        cores = draft.cores(
-            *(draft.wide_ends(draws) if role == Role.SCREEN else draft.space.stencils(draws, step)), step
-        )
-        draft.rows(cores, np.zeros(draws.shape, bool), draft.seeds(cores), role)
+    more = 0 if awaited(evidence).any() else min(len(evidence.pending) - evidence.imported + 1, 12)
+    draws = draft.rng.random((max(more, least), draft.space.size))
+    ends = draft.wide_ends(draws) if role == Role.SCREEN else draft.space.stencils(draws, step)
+    cores = draft.cores(*ends, step)
+    draft.rows(cores, np.zeros(draws.shape, bool), draft.seeds(cores), role)
 
 
-def begin(draft: Draft) -> None:
-    """The anchor of the slices, near the centre."""
-    draft.points(draft.space.snap(draft.rng.uniform(0.35, 0.65, (1, draft.space.size))), Role.PILOT)
+def begin(draft: Draft, core: Ints, base: Floats) -> None:
+    """The anchor of the slices, near the centre, and the first tests, at the base of a core."""
+    space = draft.space
+    draft.points(space.snap(space.quantiles(draft.rng.uniform(0.35, 0.65, (1, space.size)))), Role.PILOT)
+    draft.rows(core, np.zeros(base.shape, bool), draft.seeds(core, _OTHER_SEEDS), Role.PILOT)
+    _line(draft, base[0], draft.seeds(core))
 
 
-def test_at(draft: Draft, rows: Ints) -> None:
-    """At each row's point, a very short line with the row's seed, which starts with the point under a new one."""
-    evidence = draft.evidence
-    for row, point in zip(rows, evidence.points(rows), strict=True):
-        repeat(draft, np.array([row]), same_seed=False)
-        inward = np.sign(0.5 - point) * draft.rng.uniform(0.5, 1, len(point)) * ~draft.space.discrete
-        line: Floats = point + np.arange(1, LINE_POINTS + 1)[:, None] * _LINE_SPACING * inward
-        if inward.any():
-            draft.points(line, Role.LINE, evidence.rows.seed[row].repeat(LINE_POINTS))
+def _line(draft: Draft, point: Floats, seed: Ints) -> None:
+    """A very short one, under one seed."""
+    inward = np.sign(0.5 - point) * draft.rng.uniform(0.5, 1, len(point)) * ~draft.space.discrete
+    if inward.any():
+        line = point + np.arange(1, LINE_POINTS + 1)[:, None] * _LINE_SPACING * inward
+        draft.points(line, Role.LINE, seed.repeat(LINE_POINTS))
 
 
 def follow_up(draft: Draft, d: Differences) -> bool:
@@ -60,7 +63,7 @@ def follow_up(draft: Draft, d: Differences) -> bool:
     evidence, found = d.evidence, d.character
     pilot = np.flatnonzero(evidence.rows.role == Role.PILOT)
     probes = np.flatnonzero(d.quads.role == Role.PROBE)
-    if evidence.pending[pilot].any() or d.pending[probes].any():
+    if awaited(evidence)[pilot].any() or d.pending[probes].any():
         return d.noisy
     repeated = pilot[np.isfinite(d.values[pilot])][-1:]
     if d.noisy and not found.honours_seed and len(pilot) < _REPEATS_FOR_STATE:
@@ -76,13 +79,15 @@ def follow_up(draft: Draft, d: Differences) -> bool:
     elif not d.noisy:
         rough = found.roughness > 1e-9 * found.spread
         wanted = min(1 + len(d.values) // (_ROWS_PER_LINE * (1 if rough else 10)), _LINES)
-        rows = np.flatnonzero(np.isfinite(d.values) & ~np.isin(evidence.rows.role, (Role.PILOT, Role.LINE)))
-        if len(pilot) - 1 < wanted and len(rows):
-            test_at(draft, draft.rng.choice(rows, 1))
+        rows = np.flatnonzero(np.isfinite(d.values) & ~np.isin(evidence.rows.role, _NO_TESTS))
+        tested = np.isfinite(d.values[pilot[1:]]).sum() if found.stochastic is not None else 0
+        if tested < wanted and len(pilot) <= 2 * _LINES and len(rows):
+            repeat(draft, row := draft.rng.choice(rows, 1), same_seed=False)
+            _line(draft, evidence.points(row)[0], evidence.rows.seed[row])
     return d.noisy and len(draft) > 0
 
 
 def repeat(draft: Draft, rows: Ints, *, same_seed: bool) -> None:
     old = draft.evidence.rows
-    seeds = old.seed[rows] if same_seed else draft.seeds(old.core[rows], 1000 + draft.evidence.rounds)
+    seeds = old.seed[rows] if same_seed else draft.seeds(old.core[rows], _OTHER_SEEDS + draft.evidence.rounds)
     draft.rows(old.core[rows], draft.evidence.masks(rows), seeds, Role.PILOT)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, coverage, slices
-from hint_adaptive.analysis.differences import WIDE
+from hint_adaptive.analysis.differences import WIDE, awaited
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
@@ -62,9 +62,9 @@ def _complete(draft: Draft, estimate: Adaptive, core: int, room: int, density: f
         draft.stencils(np.array([core]), untested, Role.SCREEN)
 
 
-def awaited(evidence: Evidence) -> bool:
+def under_way(evidence: Evidence) -> bool:
     """Whether group tests are out whose answers decide the next ones."""
-    return bool(np.isin(evidence.rows.role[evidence.pending], (Role.SCREEN, Role.SPLIT, Role.LINK)).any())
+    return bool(np.isin(evidence.rows.role[awaited(evidence)], (Role.SCREEN, Role.SPLIT, Role.LINK)).any())
 
 
 def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
