@@ -28,7 +28,7 @@ def plan(evidence: Evidence, room: int, width: int) -> Round:
     size = min(room, max(_SMALLEST_ROUND, width, int(done * _GROWTH)), _LARGEST_ROUND)
     with one_blas_thread():
         if evidence.study.strategy == "paper":
-            paper.plan_round(draft, size)
+            paper.plan_round(draft, size, min(width, room))
         elif not enumerating.plan_round(draft, room):
             adaptive.plan_round(draft, room, size, width)
     return enumerating.with_progress(draft)

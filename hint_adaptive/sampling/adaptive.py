@@ -78,7 +78,7 @@ def _open(draft: Draft, width: int) -> bool:
         core, base = evidence.rows.core[working], evidence.points(working)
     elif width > 2 * space.size + pilot.ROWS:
         # All the first tests fit in one batch, so they do not wait for a point that works.
-        base, far = space.fit(*draft.wide_ends(draft.rng.random((1, space.size))), draft.rng)
+        base, far = draft.wide_ends(draft.rng.random((1, space.size)))
         core = draft.cores(base, far, WIDE)
     else:
         pilot.seek_foothold(draft, Role.SCREEN, WIDE, width)

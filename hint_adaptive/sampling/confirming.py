@@ -81,6 +81,7 @@ def _advance_case(draft: Draft, estimate: Adaptive, pair: int, late: bool) -> No
     elif late and len(case.clear) and verdicts.CHECK_STEPS[0] not in tried:
         margin = verdicts.CHECK_STEPS[0] / 2
         centres = draft.rng.uniform(margin, 1 - margin, (verdicts.CHECKS, space.size))
+        centres = np.mean(space.fit(*space.stencils_at(centres, 2 * margin, pair), draft.rng), axis=0)
         for step in verdicts.CHECK_STEPS:
             draft.stencils(
                 draft.cores(*space.stencils_at(centres, step, pair), step), np.array([pair]), Role.VERDICT

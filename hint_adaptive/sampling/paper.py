@@ -7,14 +7,15 @@ from hint_adaptive.sampling.draft import Draft
 from hint_adaptive.study.records import Role
 
 
-def plan_round(draft: Draft, size: int) -> None:
+def plan_round(draft: Draft, size: int, width: int) -> None:
     evidence, space = draft.evidence, draft.space
+    hopeful = (pilot.working(evidence) | evidence.pending & (width > 0)) & (evidence.rows.role == Role.SURVEY)
     if len(evidence.quads.pair):
         step = pilot.first_step(evidence)
         draws = draft.rng.random((-(-size // space.stencil_size), space.size))
         cores = draft.cores(*draft.ends(draws, step), step)
-    elif (working := pilot.working(evidence) & (evidence.rows.role == Role.SURVEY)).any():
-        cores = evidence.rows.core[working]
+    elif hopeful.any():
+        cores = evidence.rows.core[hopeful]
     else:
         pilot.seek_foothold(draft, Role.SURVEY, pilot.first_step(evidence))
         return

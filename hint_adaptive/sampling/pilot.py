@@ -37,7 +37,7 @@ def seek_foothold(draft: Draft, role: Role, step: float, least: int = 0) -> None
     evidence = draft.evidence
     more = 0 if awaited(evidence).any() else min(len(evidence.pending) - evidence.imported + 1, 12)
     draws = draft.rng.random((max(more, least), draft.space.size))
-    ends = draft.wide_ends(draws) if role == Role.SCREEN else draft.space.stencils(draws, step)
+    ends = draft.wide_ends(draws) if role == Role.SCREEN else draft.ends(draws, step)
     cores = draft.cores(*ends, step)
     draft.rows(cores, np.zeros(draws.shape, bool), draft.seeds(cores), role)
 
@@ -45,7 +45,8 @@ def seek_foothold(draft: Draft, role: Role, step: float, least: int = 0) -> None
 def begin(draft: Draft, core: Ints, base: Floats) -> None:
     """The anchor of the slices, near the centre, and the first tests, at the base of a core."""
     space = draft.space
-    draft.points(space.snap(space.quantiles(draft.rng.uniform(0.35, 0.65, (1, space.size)))), Role.PILOT)
+    anchor = space.snap(space.quantiles(draft.rng.uniform(0.35, 0.65, (1, space.size))))
+    draft.points(np.where(space.coupled, space.centre, anchor), Role.PILOT)
     draft.rows(core, np.zeros(base.shape, bool), draft.seeds(core, _OTHER_SEEDS), Role.PILOT)
     _line(draft, base[0], draft.seeds(core))
 
