@@ -8,7 +8,7 @@ from hint_adaptive.study.spec import Frozen
 
 _LEADERS = 3
 _EVEN = 1.25
-"""A pair is even if its peak is within this factor of its mean."""
+"""A peak within this factor of the mean does not stand out, whatever the local score."""
 _WAYS = {
     "synergy": "raising both gives a higher {} than adding their separate effects predicts (synergy)",
     "antagonism": "raising both gives a lower {} than adding their separate effects predicts (antagonism)",
@@ -46,7 +46,7 @@ def findings(document: Rankings) -> Findings:
     if not document.outputs:
         return Findings(headline="No evaluation has given an output yet.", leaders=[], sureness="", next=[])
     seen = formatting.seen(document)
-    notable = [entry for entry in seen if not entry.negligible or entry.local_score] or seen
+    notable = [entry for entry in seen if entry.share_interval[1] >= NEGLIGIBLE or entry.local_score] or seen
     return Findings(
         headline=_headline(document, seen),
         leaders=[Finding(pair=entry.pair, text=of_pair(document, entry)) for entry in notable[:_LEADERS]],
@@ -92,7 +92,7 @@ def _headline(document: Rankings, seen: list[Interaction]) -> str:
         sentences = [f"{' and '.join(confirmed[0].pair)} interact in their effect on {output}.{others}"]
     else:
         count = f"All {pairs}" if len(confirmed) == pairs else f"{len(confirmed):,} of the {pairs:,}"
-        sentences = [f"{count} pairs of parameters interact in their effect on {output}."]
+        sentences = [f"{count} pairs of parameters are confirmed to interact in their effect on {output}."]
     mattering, spots = _mattering(seen), _with_hot_spots(seen)
     if len(confirmed) > 1 and mattering and mattering[0].share is not None:
         first = mattering[0]
@@ -144,7 +144,7 @@ def _place(document: Rankings, entry: Interaction) -> str:
     peak = entry.peak
     measured = peak and not peak.error and entry.global_interval[1] is not None
     if peak and measured and entry.global_score / _EVEN < abs(peak.derivative) < _EVEN * entry.global_score:
-        return "It is about equally strong throughout."
+        return "No place was found to stand out: its strongest test is about as strong as its mean."
     if entry.local_score and entry.regions:
         first, more = entry.regions[0], len(entry.regions) - 1
         way = f"{first.effect}, " if first.effect and first.effect != entry.effect else ""

@@ -8,6 +8,8 @@ from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words, r
 PAPER = "Doron, Segev and Shahaf, 2019"
 UNCLEAR = "unclear"
 """The effect of a pair that was seen, while its sign is withheld."""
+SMALLEST_SHARE = 0.001
+"""Below it, a share is not given in digits."""
 UNSCOUTED = 0.5
 """From this hidden share up, no region is ruled out."""
 _LISTED = 8
@@ -27,11 +29,11 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     """Two digits, down to a tenth of one per cent."""
-    return "under 0.1%" if share < 0.001 else f"{float(f'{100 * share:.2g}'):g}%"
+    return "under 0.1%" if share < SMALLEST_SHARE else f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def percent_interval(low: float, high: float) -> str:
-    return f"{percent(low).removesuffix('%') if low >= 0.001 else 0} to {percent(high)}"
+    return f"{percent(low).removesuffix('%') if low >= SMALLEST_SHARE else 0} to {percent(high)}"
 
 
 def share(value: float | None, ends: tuple[float, float]) -> tuple[str, str]:

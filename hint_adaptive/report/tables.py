@@ -139,6 +139,7 @@ def shares(document: Rankings) -> list[Table]:
             [
                 [" × ".join(each.triple), _share(each.share, each.share_interval)]
                 for each in importance.triples
+                if each.share >= formatting.SMALLEST_SHARE
             ],
             f"{note} In a triple, the third parameter changes how the other two interact.",
         ),

@@ -15,7 +15,7 @@ def explore(model, budget):
 
 
 def key(figure):
-    return [text.get_text() for text in figure.legends[0].get_texts()]
+    return [text.get_text() for text in (figure.legends[0].get_texts() if figure.legends else figure.texts)]
 
 
 @pytest.fixture(scope="module")

@@ -49,12 +49,14 @@ def study(tmp_path_factory):
 
 def test_the_finding_says_which_pair_how_much_which_way_where_and_what_next(study):
     text = study.summary()
-    assert text.startswith(f"{NA} and {CA} interact") and "higher y" in text and "equally strong" in text
+    assert (
+        text.startswith(f"{NA} and {CA} interact") and "higher y" in text and "as strong as its mean" in text
+    )
     # Of the variance of a product of two uniform numbers, a seventh is interaction.
     assert int(re.search(r"accounts for (\d+)%", text)[1]) == pytest.approx(100 / 7, abs=3)
     assert f"{RATE} can be held fixed" in text and f"{study.failures} failed runs" in text
-    assert "equally strong" in " ".join(terminal.as_text(study.document()).split())
-    assert "equally strong" in notebook.as_html(study, [])
+    assert "as strong as its mean" in " ".join(terminal.as_text(study.document()).split())
+    assert "as strong as its mean" in notebook.as_html(study, [])
 
 
 def test_the_methods_name_only_what_was_done(study):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.report import exports
+from hint_adaptive.report import exports, formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.explaining import equation_in_words
 from hint_adaptive.report.html import template, views
@@ -12,7 +12,7 @@ from hint_adaptive.study.spec import Frozen
 PAIRS = 60
 _OUTPUTS = 24
 _FEW_PAIRS = 20
-"""Among more, only the leader gets every picture and an equation, which take as long as twenty maps."""
+"""Among more, only the leader gets every picture, and earlier scores are left out: they take as long as 40 maps."""
 _RANKING_BYTES = 5_000_000
 _BYTES = 13_000_000
 _FIRST_OUTPUT_FAVOUR = 4
@@ -45,10 +45,14 @@ def _size(view: Frozen) -> int:
     return len(text) + 5 * text.count(b"<")
 
 
-def _output(report: BaseReport, name: str | None, outputs: Sequence[str], *, detailed: bool) -> _Output:
-    kinds: list[views.Kind] = [*views.OVERVIEW, "convergence"] if detailed else []
+def _output(
+    report: BaseReport, name: str | None, outputs: Sequence[str], *, main: bool, thorough: bool
+) -> _Output:
     document = report.document("local", name)
-    if not detailed and any(document.output in group.outputs for group in document.gap_groups):
+    kinds = list(views.OVERVIEW) if main else []
+    if main and (thorough or len(formatting.seen(document)) <= _FEW_PAIRS):
+        kinds.append("convergence")
+    if not main and any(document.output in group.outputs for group in document.gap_groups):
         kinds.append("failures")
     return _Output(
         ranking=views.ranking(report, name),
@@ -78,7 +82,7 @@ def html(
     for index, name in enumerate(names):
         if asked or size < _RANKING_BYTES:
             progress("Analysing outputs", index, len(names))
-            shown.append(_output(report, name, asked, detailed=bool(asked) or not index))
+            shown.append(_output(report, name, asked, main=bool(asked) or not index, thorough=bool(detailed)))
             size += _size(shown[-1])
 
     # A pair's turn comes by its best place in the rankings.

@@ -5,7 +5,7 @@ import numpy as np
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
-from hint_adaptive.report.plots.labels import width_of, wrapped
+from hint_adaptive.report.plots.labels import height_of, width_of, wrapped
 from hint_adaptive.report.plots.style import (
     EFFECT_COLOURS,
     FAINT,
@@ -48,7 +48,7 @@ def figure(report: BaseReport, output: str | None) -> Figure:
         each.name: radius * np.array([np.cos(x), np.sin(x)]) for each, x in zip(nodes, angles, strict=True)
     }
     half = max(radius + 0.45 + width_of(labels), 2.6)
-    top, bottom = (max(sign * y for _, y in places.values()) + 0.6 for sign in (1, -1))
+    top, bottom = (max(sign * y for _, y in places.values()) + 0.42 + height_of(labels) for sign in (1, -1))
     drawing = new_figure(2 * half, top + bottom + 0.4, laid_out=False)
     plot = drawing.add_axes((0, 0, 1, 1), xlim=(-half, half), ylim=(-bottom - 0.4, top))
     plot.set_axis_off()

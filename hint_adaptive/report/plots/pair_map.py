@@ -91,7 +91,7 @@ def figure(
         plot.text(
             0.5, 0.5, "No interaction seen", ha="center", transform=plot.transAxes, backgroundcolor="white"
         )
-    drawing.key(key, 6, loc="lower center", columnspacing=0.9, handletextpad=0.3, borderaxespad=0.1)
+    _key(drawing, key)
 
     others = ", averaged over the other parameters" * (space.size > 2)
     colours = (
@@ -165,6 +165,22 @@ def _colour(plot: Axes, values: Floats, threshold: float, signed: bool) -> None:
     # SVG shrinks a run of ordinary spaces to one.
     words = ("← antagonism", "interaction (SD)", "synergy →") if signed else ("size of the interaction (SD)",)
     plot.text(1.2, 0.5, (4 * "\N{NO-BREAK SPACE}").join(words), rotation=90, ha="center", **place)
+
+
+def _key(drawing: Figure, entries: list[Artist]) -> None:
+    """A row under the plot. A legend would lay itself out five times, for a quarter of the figure's cost."""
+    widths = [0.42 + width_of([str(entry.get_label())], 9) for entry in entries]
+    x, inches = (drawing.get_figwidth() - sum(widths)) / 2, drawing.dpi_scale_trans
+    for entry, width in zip(entries, widths, strict=True):
+        if isinstance(entry, Line2D):
+            symbol: Artist = Line2D([x, x + 0.1, x + 0.2], [0.15] * 3, markevery=[1])
+        else:
+            symbol = Rectangle((x, 0.09), 0.2, 0.12)
+        symbol.update_from(entry)
+        symbol.set(transform=inches, clip_on=False)
+        drawing.add_artist(symbol)
+        drawing.text(x + 0.26, 0.15, str(entry.get_label()), size=9.5, va="center", transform=inches)
+        x += width
 
 
 def _dots(plot: Axes, across: Axis, up: Axis, units: Floats) -> list[Line2D]:

@@ -17,6 +17,7 @@ from hint_adaptive.report.plots.style import (
     dress_rows,
     located,
     new_figure,
+    room_below,
 )
 from hint_adaptive.study.importance import Sensitivity
 
@@ -75,8 +76,7 @@ def main_effects(report: BaseReport, output: str | None) -> Figure:
     )
     space, across = report.evidence.space, 2 if len(shown) in (2, 4) else min(len(shown), _ACROSS)
     rows, inches = -(-len(shown) // across), 5.4 / across
-    below = height_of([wrapped(each.name, int(13 * inches)) for each in shown])
-    drawing = new_figure(6.2, 0.4 + rows * (1.9 + below))
+    drawing = new_figure(6.2, 0.4 + rows * 1.9)
     plots = drawing.subplots(rows, across, sharey=True, squeeze=False).ravel()
     gaps = False
     for plot, each in zip(plots, shown, strict=False):
@@ -102,6 +102,7 @@ def main_effects(report: BaseReport, output: str | None) -> Figure:
         plot.spines[["top", "right"]].set_visible(False)
     for plot in plots[len(shown) :]:
         plot.remove()
+    drawing.set_figheight(drawing.get_figheight() + rows * max(map(room_below, plots[: len(shown)])))
     drawing.suptitle(wrapped(f"Mean {quantity} along each parameter", 60), size=11, weight="bold")
     drawing.caption = (
         f"Main effects: the mean of {quantity} at each value of {which}, over all the others, on one common scale. "

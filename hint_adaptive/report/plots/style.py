@@ -23,7 +23,7 @@ from matplotlib.patches import Patch
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import fonts
-from hint_adaptive.report.plots.labels import tick, wrapped
+from hint_adaptive.report.plots.labels import height_of, tick, width_of, wrapped
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.space import Axis
 from hint_adaptive.study.spec import Value
@@ -182,6 +182,12 @@ def dress_rows(plot: Axes, label: str, locator: ticker.Locator) -> None:
     plot.xaxis.set_major_formatter(tick)
     plot.tick_params(axis="y", length=0)
     plot.spines[["top", "right", "left"]].set_visible(False)
+
+
+def room_below(plot: Axes) -> float:
+    """What a dressed plot's name takes, in inches, and its ticks' labels if they stand upright."""
+    upright = [label.get_text() for label in plot.get_xticklabels() if label.get_rotation()]
+    return height_of([plot.get_xlabel()]) + width_of(upright)
 
 
 def dress(drawn: DrawnAxis, axis: Axis, inches: float = 4) -> list[str]:

@@ -6,7 +6,15 @@ from matplotlib import ticker
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
 from hint_adaptive.report.plots.labels import height_of, tick, wrapped
-from hint_adaptive.report.plots.style import Figure, drawn, dress, hatch_unknown, located, new_figure
+from hint_adaptive.report.plots.style import (
+    Figure,
+    drawn,
+    dress,
+    hatch_unknown,
+    located,
+    new_figure,
+    room_below,
+)
 from hint_adaptive.study.records import Floats
 
 
@@ -28,7 +36,7 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
     space, additive = report.evidence.space, additive_part(mean)
     across, up = (space.axes[space.index(name)] for name in found.pair)
     titles = [wrapped(text, 22) for text in (quantity, "If the effects added", "The difference")]
-    drawing = new_figure(6.6, 3.1 + height_of(titles) + height_of([wrapped(first, 22)]))
+    drawing = new_figure(6.6, 3.1 + height_of(titles))
     plots = drawing.subplots(1, 3, sharex=True, sharey=True)
     grid = located(across, found.values[0]), located(up, found.values[1])
     low, high = np.nanmin([mean, additive]), np.nanmax([mean, additive])
@@ -50,6 +58,10 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
         plot.set_title(title, size=10.5)
         dress(plot.xaxis, across, 1.9)
     dress(plots[0].yaxis, up, 2.2)
+    drawing.set_figheight(drawing.get_figheight() + room_below(plots[0]))
+    for axis, limit in ((across, plots[0].set_xlim), (up, plots[0].set_ylim)):
+        if axis.discrete and not axis.log:  # So that the first and the last level are as wide as the rest.
+            limit(axis.low - 0.5, axis.high + 0.5)
     for mesh, under in ((meshes[0], plots[:2]), (meshes[2], plots[2:])):
         bar = drawing.colorbar(mesh, ax=under, location="bottom", aspect=14 * len(under), shrink=0.9)
         bar.locator, bar.formatter = ticker.MaxNLocator(2 * len(under)), ticker.FuncFormatter(tick)

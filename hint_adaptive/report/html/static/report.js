@@ -30,6 +30,8 @@ function outputViews({ ranking, csv, matrix, overview, record, pairs }) {
       pairs: pairs.map(pairSource),
       rankingTools: csvButton(`${ranking.output}-ranking`, "Ranking", csv),
     }),
+    ranking.rows.length > 0 && !overview.pictures.some(({ kind }) => kind === "convergence") &&
+      hint("“hint-adaptive report --output NAME --detailed 3” adds the slower figures, such as the scores against the runs."),
   ];
 }
 
