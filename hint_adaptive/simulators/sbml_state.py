@@ -41,7 +41,7 @@ def restated(text: str, start: float = 0, switched: bool = False) -> str | None:
 
     Args:
         start: The model's time when roadrunner's clock reads 0.
-        switched: Whether inputs jump in the middle of a run, as they do in experiments.
+        switched: Whether values are set in the middle of a run.
     """
     document = minidom.parseString(text)
     models = _find(document, "model")
@@ -49,7 +49,7 @@ def restated(text: str, start: float = 0, switched: bool = False) -> str | None:
         return None
     model = _Model(document, models[0])
     changes = [
-        switched and model.steps_as_events(),
+        model.steps_as_events(),
         start != 0 and model.shift_time(start),
         switched and model.hold_triggers(),
         model.free_stoichiometries(),

@@ -211,3 +211,11 @@ def test_short_steps_do_not_add_up_to_more_than_the_tolerance(network):
     rates = np.geomspace(0.01, 1, 30)
     found = finals(network / "expression.xml", "protein", [{"maturation": k} for k in rates], end_time=5)
     np.testing.assert_allclose(found, 3.5 - np.exp(-5 * rates), rtol=1e-10)
+
+
+def test_a_late_step_onto_an_absent_species():
+    folder, keys = Path(__file__).parents[2] / "examples/petab", {"end_time": 8, "fixed": {"basal": 0}}
+    point = {"onset": 7.5, "inducer": 1e4}
+    assert finals(folder / "model.xml", "protein", [point], **keys) == pytest.approx(
+        [1e4 * (1 - np.exp(-0.5))]
+    )
