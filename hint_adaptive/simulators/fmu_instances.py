@@ -152,6 +152,8 @@ class _PythonInstances(Instances):
         self._module = held.enter_context(self._importer.imported())
         super().__init__(fmpy, folder, description)
         self._alive = False
+        # Left to the process's exit, PythonFMU 0.7 releases its state twice. Our interpreter is not its to end.
+        held.callback(getattr(self._library.dll, "finalizePythonInterpreter", lambda: None))
         held.callback(lambda: self._alive and self._library.freeInstance())
 
     @contextmanager
