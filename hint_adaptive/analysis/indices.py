@@ -31,17 +31,17 @@ class Index(NamedTuple):
 
 
 def ratio(terms: Floats, squares: Floats, fewest: int = 16) -> Index:
-    """The means of the (draws, indices) terms that are not NaN, over the mean of the (draws,) squares."""
-    known, variance = np.isfinite(terms), squares.mean()
+    """The means of the (draws, indices) terms that are not NaN, over those of the squares: one column, or as many."""
+    squares = squares[:, None] if squares.ndim == 1 else squares
+    known, variance = np.isfinite(terms), squares.mean(axis=0)
     terms, count = np.where(known, terms, 0), known.sum(axis=0)
     count = np.where(count >= fewest, count, np.nan)
     mean = terms.sum(axis=0) / count
     terms, known, squares = (
-        np.array([block.sum(axis=0) for block in np.split(each, BLOCKS)])
-        for each in (terms, known, squares[:, None])
+        np.array([block.sum(axis=0) for block in np.split(each, BLOCKS)]) for each in (terms, known, squares)
     )
     # The delta method: each block's pull on the ratio.
-    pulls = (terms - known * mean) / count - mean * (squares / squares.sum() - 1 / BLOCKS)
+    pulls = (terms - known * mean) / count - mean * (squares / squares.sum(axis=0) - 1 / BLOCKS)
     return Index(mean / variance, np.sqrt(BLOCKS) * pulls.std(axis=0, ddof=1) / variance)
 
 

@@ -46,7 +46,8 @@ class Missed(NamedTuple):
         angle, turn = np.arcsin(np.sqrt(value)), ERRORS * self.drift * np.sqrt(most)
         ends = np.sin(np.clip([angle - turn, angle + turn], 0, np.pi / 2)) ** 2
         below, above = np.hypot(ends - value, ERRORS * index.error)
-        unseen = _UNSEEN * self.variance
+        # The worse a fit is, the less it knows of its own error.
+        unseen = _UNSEEN * self.variance / max(1 - _UNSEEN * self.variance, 0.01)
         # A fit also invents effects, by as much as its error.
         low = (value - below - most * self.variance) / (1 + unseen)
         high = (value + above + most * unseen) / (1 + most * unseen)

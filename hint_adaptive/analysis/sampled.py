@@ -73,6 +73,21 @@ class Sampled(Decomposition):
         here, there = self._masked(here, self._x, self._z, sets), self._masked(there, self._z, self._x, sets)
         return indices.joint(here, there, sets.shape[1], self._squares[: len(here)])
 
+    def _pooled(self, *changes: tuple[Floats, Floats]) -> Floats:
+        """Squares for each index's own variance, from all of its corners, given as changes from x and from z.
+
+        A rare large value then counts above and below alike (Janon and others, 2014).
+        """
+        count = len(changes[0][0])
+        centred = self.values[:, :count, None] - self.mean
+        moved = sum(
+            (base + change) ** 2 for both in changes for base, change in zip(centred, both, strict=True)
+        )
+        return np.asarray((self._squares[:count, None] + moved / 2) / (1 + len(changes)))
+
+    def _alone(self, here: Floats, there: Floats) -> tuple[Index, Index]:
+        return indices.joint(here, -there, 1, self._pooled((here, there)))
+
     def _conditional(self, changes: Floats, found: Bools) -> Index:
         """Jansen's estimator on conditional draws. Those that could not be drawn may have held anything."""
         value, error = indices.ratio(np.where(found, changes**2 / 2, np.nan), self._squares[: len(changes)])
@@ -81,7 +96,7 @@ class Sampled(Decomposition):
     @cached_property
     def parameters(self) -> tuple[Index, Index]:
         if self._valid is None:
-            return indices.joint(self._here[1], -self._there[1], 1, self._squares)
+            return self._alone(self._here[1], self._there[1])
         moved, found = zip(
             *(indices.redraw(self._x, axis, self._draw, self._valid, _TRIES) for axis in self._axes),
             strict=True,
@@ -104,7 +119,10 @@ class Sampled(Decomposition):
     @cached_property
     def _listed(self) -> tuple[Index, Index]:
         here, there = self._here[2], self._there[2]
-        found = indices.joint(here, there, 2, self._squares)
+        first, second = ((self._here[1][:, axis], self._there[1][:, axis]) for axis in self._pairs.T)
+        both = first[0] + second[0] + here, first[1] + second[1] + there
+        squares = self._squares if self.dependent else self._pooled(first, second, both)
+        found = indices.joint(here, there, 2, squares)
         if self.dependent and len(self._pairs):
             # Testing every corner of thousands of pairs would outlast the fit, and the small ones barely change.
             top, count = np.argsort(-found[0].value)[:_CHECKED_PAIRS], self._draws_within(16)
@@ -123,8 +141,7 @@ class Sampled(Decomposition):
     def groups(self, sets: Bools) -> tuple[Index, Index]:
         count = self._draws_within(2 * len(sets))
         if self._valid is None:
-            here, there = self._changes(sets, count)
-            return indices.joint(here, -there, 1, self._squares[:count])
+            return self._alone(*self._changes(sets, count))
         rows, x = [], self._x[:count]
         for axes in sets:
             own, rest = (
@@ -164,7 +181,13 @@ class Sampled(Decomposition):
             triples, columns = triples[top], columns[:, top]
         if not len(triples):
             return triples, Index(np.empty(0), np.empty(0))
-        return triples, indices.ratio(self._masked(columns, x, z, self._axes[triples]) ** 2 / 8, squares)
+        value, error = indices.ratio(self._masked(columns, x, z, self._axes[triples]) ** 2 / 8, squares)
+        # A triple is part of each of its pairs, which have more draws.
+        shares = np.zeros(self._axes.shape)
+        shares[*self._pairs.T] = np.nan_to_num(whole.value, nan=1)
+        return triples, Index(
+            value.clip(max=shares[triples[:, [0, 0, 1]], triples[:, [1, 2, 2]]].min(axis=1)), error
+        )
 
     def _backgrounds(self, axes: Ints, places: Floats, count: int) -> Floats:
         """(places, count, axes): valid points at each place, NaN if it has fewer. All are offered the same draws."""
