@@ -24,6 +24,9 @@ from hint_adaptive.workers.evaluator import MAX_MESSAGE, cause
 from hint_adaptive.workers.outputs import Fault, Outcome, gather
 from hint_adaptive.workers.returns import WrongReturnError, named
 
+LOST = (600.0, 10)
+"""A run is taken for lost after this many seconds, or this many times the longest so far if that is more."""
+_LAST_FEW = 0.1
 _SAME_RESULT = 1e-12
 """A spreadsheet keeps 15 digits."""
 _SAME_PARAMETER = 5e-4
@@ -55,6 +58,8 @@ class AskingController(BaseController):
         super().__init__(study, journal, planner, "external")
         self._told: dict[int, Reading] = {}
         self._names: set[str] = set()
+        self._longest = 0.0
+        """The seconds from asking to telling, among the runs that were told to this controller."""
         self._exhausted = False
         """Whether the plan has ended before the budget."""
         if self._store:
@@ -77,15 +82,15 @@ class AskingController(BaseController):
         return self._described(np.array(sorted(self._builder.asked), int))
 
     def ask(self, count: int, deliver: Callable[[list[Run]], None] = lambda runs: None) -> list[Run]:
-        """First come the runs that have been out for longer than the study's timeout.
+        """First come the runs that have been out for too long.
 
         If `deliver` raises, nothing was handed out.
         """
         if isinstance(count, bool) or not isinstance(count, Integral) or not 0 <= count <= MAX_ASKED:
             raise SpecError(f"ask for a whole number of runs from 0 to {MAX_ASKED:,}, not {count!r:.80}")
         asked, now = self._builder.asked, time.time()
-        timeout = self.study.timeout or np.inf
-        overdue = np.array([run for run, since in asked.items() if now - since > timeout][:count], int)
+        patience = self._patience()
+        overdue = np.array([run for run, since in asked.items() if now - since > patience][:count], int)
         runs = np.concatenate([overdue, self._fresh(int(count) - len(overdue))])
         described = self._described(runs)
         deliver(described)
@@ -93,6 +98,13 @@ class AskingController(BaseController):
             self._commit(Asked(runs, now))
         self._name_late(asked)
         return described
+
+    def _patience(self) -> float:
+        """Without a timeout, only the last few runs of a study are ever handed out again."""
+        if self.study.timeout:
+            return self.study.timeout
+        held_up = self._unspent <= self.untold <= max(_LAST_FEW * self.evaluations, 1)
+        return max(LOST[0], LOST[1] * self._longest) if held_up and self._longest else np.inf
 
     def _fresh(self, count: int) -> Ints:
         builder, room = self._builder, max(self._unspent - self.untold, 0)
@@ -132,6 +144,7 @@ class AskingController(BaseController):
                 new[run] = outcome, values
                 names |= _own(values)
         if new:
+            self._longest = max(self._longest, time.time() - min(self._builder.asked[run] for run in new))
             # Nobody sees the study as finished before its last readouts are fitted.
             with self._lock:
                 self._commit(gather(np.array(list(new)), [outcome for outcome, _ in new.values()], 0.0))
