@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import hint_adaptive as ha
-from tests.core.tools import explore
+from hint_adaptive.cli import main
+from tests.core.tools import confirmed, explore, seen
 
 BOX = dict.fromkeys("abc", (0, 1))
 
@@ -66,3 +70,16 @@ def test_a_campaign_first_hands_out_some_of_its_table_and_says_if_they_differ(ca
     assert (report.imported, report.evaluations, report.outputs) == (80, 3, ["cost"])
     assert ("another model's" in caplog.text) == bool(shift)
     assert ("another model's" in " ".join(report.document().remarks)) == bool(shift)
+
+
+def test_a_table_alone_is_ranked_and_an_additive_one_confirms_nothing(tmp_path):
+    table().to_csv(path := tmp_path / "runs.csv")
+    report = ha.analyze(path, BOX)
+    best = report.ranking(by="global")[0]
+    assert (report.imported, report.evaluations, best.pair) == (80, 0, ("a", "b"))
+    assert best.global_score == pytest.approx(3, rel=0.1) and seen(report) == {"ab"}
+    assert not confirmed(ha.analyze(table(lambda a, b, c: a + b**2 + c), BOX))
+    document = json.loads(CliRunner().invoke(main, ["analyze", str(path), "--json"]).stdout)
+    assert (
+        document["interactions"][0]["pair"] == ["a", "b"] and "taken to be a, b, c" in document["remarks"][0]
+    )

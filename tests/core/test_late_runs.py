@@ -7,7 +7,7 @@ import pytest
 import hint_adaptive as ha
 from hint_adaptive import api, simulators
 from hint_adaptive.checks import hangs
-from hint_adaptive.controller import Controller
+from hint_adaptive.controller import Controller, lookahead
 from hint_adaptive.study.records import Results
 from hint_adaptive.study.spec import Study
 from hint_adaptive.workers import Pool, sandbox
@@ -33,6 +33,14 @@ def simulated(width, duration, budget=200, **settings):
 def lognormal(seed, sigma):
     rng = np.random.default_rng(seed)
     return lambda: 1200 * rng.lognormal(0, sigma)
+
+
+def test_workers_stay_busy_under_heavy_tailed_run_times(monkeypatch):
+    report, workers, left = simulated(12, lognormal(0, 1.5))
+    assert workers.use > 0.9 and len(workers.spans) == report.evaluations == 200
+    assert confirmed(report) == {"ab"} and any(seconds is not None for seconds in left)
+    monkeypatch.setattr(lookahead.Lookahead, "blocked", lambda *_: None)
+    assert simulated(12, lognormal(0, 1.5))[1].use < 0.8
 
 
 def test_a_study_without_late_runs_repeats_whatever_their_order():
@@ -124,6 +132,7 @@ def test_a_hung_run_is_named_ended_and_made_again_uncharged(tmp_path, brisk):
     assert report.document() == explore(plain, "abc", 56, strategy="paper").document()
 
 
+@pytest.mark.slow
 def test_a_run_that_hangs_twice_fails_until_it_is_given_a_timeout(tmp_path, brisk):
     model, store = stalling(tmp_path, [600, 600, 0]), tmp_path / "s.hint"
     report = run_in_a_child(model, store)
