@@ -51,8 +51,8 @@ _FORMS = """\
 def draft_study(model: Sequence[str], path: Path, table: Path | None = None) -> str:
     """The text of the study file at `path`. `model` is a target, a model file, a URL or a command."""
     folder = path.absolute().parent
-    keys = _simulator(model, folder)
-    outline = _outline(parse_backend(keys, folder))
+    keys = simulator_keys(model, folder)
+    outline = outline_of(parse_backend(keys, folder))
     keys |= outline.keys
     if "outputs" in keys:
         keys["outputs"] = keys["outputs"][:_MOST_OUTPUTS]
@@ -70,7 +70,7 @@ def draft_study(model: Sequence[str], path: Path, table: Path | None = None) -> 
         ),
     ]
     if not table:
-        rows = [_parameter(name, outline) for name in outline.values or "ab"]
+        rows = [parameter_line(name, outline) for name in outline.values or "ab"]
         varied = [i for i, row in enumerate(rows) if not row.startswith("#")]
         if keys["kind"] in _KIND_OF_FILE.values() and (not outline.values or len(varied) < 2):
             raise SpecError(
@@ -83,7 +83,7 @@ def draft_study(model: Sequence[str], path: Path, table: Path | None = None) -> 
     return "\n".join(lines) + "\n"
 
 
-def _simulator(model: Sequence[str], folder: Path) -> dict[str, Any]:
+def simulator_keys(model: Sequence[str], folder: Path) -> dict[str, Any]:
     first = model[0]
     place, _, name = first.rpartition(":")
     if len(model) == 1:
@@ -109,7 +109,7 @@ def _relative(path: str | Path, folder: Path) -> str:
     return str(path) if Path(path).is_absolute() else os.path.relpath(path, folder.resolve())
 
 
-def _outline(backend: Backend) -> Outline:
+def outline_of(backend: Backend) -> Outline:
     if isinstance(backend, ExternalBackend):
         return backend.outline()
     assert isinstance(backend, PythonBackend)
@@ -139,7 +139,7 @@ def _usual(argument: inspect.Parameter) -> Any:
     return float(argument.default) if argument.annotation in (float, "float") else argument.default
 
 
-def _parameter(name: str, outline: Outline) -> str:
+def parameter_line(name: str, outline: Outline) -> str:
     key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
     usual = outline.values.get(name)
     least, most = outline.limits.get(name, (-math.inf, math.inf))
