@@ -73,7 +73,9 @@ class Exact(Estimate):
 
     @cached_property
     def seen(self) -> Bools:
-        return np.asarray((self.ceilings > 0) | (~self._measured & self._measured.any()))
+        return np.asarray(
+            (self.ceilings > 0) | (~self._measured & np.isfinite(self.differences.values).any())
+        )
 
     @cached_property
     def substantial(self) -> Bools:

@@ -23,8 +23,12 @@ def plan_round(draft: Draft, room: int) -> bool:
     evidence, lattice = draft.evidence, draft.space.lattice
     if not lattice or lattice.valid.sum() * len(draft.space.pairs) > _MOST_STENCILS:
         return False
+    few = lattice.valid.sum() <= min(_AT_ONCE, evidence.study.limit // evidence.study.copies / 2)
+    if few and not len(evidence.pending):
+        _open(draft, lattice)
+        return True
     if not deterministic(evidence):
-        return bool(evidence.pending[evidence.rows.role == Role.PILOT].any())
+        return bool(few and not len(evidence.quads.pair) and evidence.pending.any())
     combination = lattice.locate(evidence.points(np.arange(len(evidence.pending))))
     own = (evidence.rows.source == OWN) & (evidence.rows.role != Role.EXPLAIN)
     runs = np.bincount(combination[own], minlength=len(lattice.valid))
@@ -38,6 +42,14 @@ def plan_round(draft: Draft, room: int) -> bool:
     if due and missing + 4 <= room:
         _enumerate(draft, lattice)
     return len(draft) > 0
+
+
+def _open(draft: Draft, lattice: Lattice) -> None:
+    """Every combination, since any other first batch would repeat some, and two again under new seeds."""
+    points = lattice.points(draft.rng.permutation(np.flatnonzero(lattice.valid)))
+    draft.points(points, Role.FILL)
+    central = np.argsort(np.abs(points - 0.5).sum(axis=1), kind="stable")[:2]
+    draft.rows(central, np.zeros(points[central].shape, bool), draft.seeds(central, 1), Role.PILOT)
 
 
 def _enumerate(draft: Draft, lattice: Lattice) -> None:

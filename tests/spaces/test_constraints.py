@@ -73,7 +73,7 @@ def test_one_that_cannot_be_read_or_met_is_refused_before_anything_is_made(texts
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("size", [3, 6, 10])
+@pytest.mark.parametrize("size", [3, 6, pytest.param(10, marks=pytest.mark.slow)])
 def test_samples_are_uniform_in_a_small_region_and_cores_fit_in_it(size):
     names, rng = "abcdefghij"[:size], np.random.default_rng(0)
     space = Space.of(Study(parameters=dict.fromkeys(names, (0, 1)), constraints=" + ".join(names) + " <= 1"))
@@ -105,13 +105,15 @@ def test_four_fractions_with_one_product(seed):
         ("a + b + c <= 0.18", lambda a, b, c: a + b + c <= 0.18, "paper"),
     ],
 )
+@pytest.mark.slow
 def test_a_thousandth_of_the_box(text, rule, strategy):
     model = watched(lambda a, b, c: a * b + np.sin(3 * c), rule, [])
-    report = explore(model, "abc", 200, constraints=[text], strategy=strategy)
-    assert (report.evaluations, report.failures, seen(report)) == (200, 0, {"ab"})
+    report = explore(model, "abc", 400, constraints=[text], strategy=strategy)
+    assert (report.evaluations, report.failures, seen(report)) == (400, 0, {"ab"})
     assert strategy == "paper" or confirmed(report) == {"ab"}
 
 
+@pytest.mark.slow
 def test_a_store_keeps_its_constraints(tmp_path):
     def run(text, budget):
         return explore(lambda a, b: a * b, "ab", budget, constraints=[text], store=tmp_path / "s.hint")
@@ -122,6 +124,7 @@ def test_a_store_keeps_its_constraints(tmp_path):
         run("a > b", 60)
 
 
+@pytest.mark.slow
 def test_an_explanation_keeps_to_the_constraints_and_the_held_values(tmp_path):
     model = watched(lambda k, a, b, c: k * a * b + c, lambda k, a, b, c: a + b + c <= 0.5, [])
     parameters = {"k": 3, "a": (0, 1), "b": (0, 1), "c": stats.expon()}

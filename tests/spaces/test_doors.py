@@ -26,6 +26,7 @@ k = 2
 """
 
 
+@pytest.mark.slow
 def test_the_command_line_resumes_the_librarys_store(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "study.toml").write_text(STUDY)

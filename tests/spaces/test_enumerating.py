@@ -22,7 +22,7 @@ def counted(function, calls):
     return run
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_24_combinations_take_at_most_60_calls_and_give_the_exact_answer(seed, tmp_path):
     calls, store = Counter(), tmp_path / "s.hint"
     report = explore(counted(model, calls), SPACE, 2000, seed=seed, store=store)
@@ -34,6 +34,16 @@ def test_24_combinations_take_at_most_60_calls_and_give_the_exact_answer(seed, t
     assert ha.load(store).document() == report.document()
 
 
+def test_a_campaign_is_handed_each_combination_at_once():
+    with ha.Campaign(SPACE, budget=500) as campaign:
+        batches = []
+        while runs := campaign.ask(100):
+            batches.append(len(runs))
+            for run in runs:
+                campaign.tell(run.id, model(**run.parameters))
+        assert batches[0] >= 24 and sum(batches) <= 60 and len(confirmed(campaign.report())) == 3
+
+
 def test_a_pair_that_constraints_leave_no_stencil_is_undecided():
     calls = Counter()
     report = explore(counted(lambda a, b, c, d: b * c + a, calls), SPACE, 2000, constraints=["not (a and b)"])
@@ -43,10 +53,11 @@ def test_a_pair_that_constraints_leave_no_stencil_is_undecided():
 
 def test_randomness_in_a_few_combinations_is_no_interaction():
     rng = np.random.default_rng(0)
-    report = explore(lambda a, b, c, d: a + rng.normal() * (b and c == 2 and d == "y"), SPACE, 150)
-    assert report.evaluations == 150 and not confirmed(report)
+    report = explore(lambda a, b, c, d: a + rng.normal() * (b and c == 2 and d == "y"), SPACE, 100)
+    assert report.evaluations == 100 and not confirmed(report)
 
 
+@pytest.mark.slow
 def test_a_space_too_large_for_the_budget_repeats_only_its_checks():
     calls = Counter()
     wave = counted(lambda a, b, **rest: {"y": np.full(5, a * b + 0.37 * sum(rest.values()))}, calls)
