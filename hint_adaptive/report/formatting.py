@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hint_adaptive.study.importance import NEGLIGIBLE, Importance
 from hint_adaptive.study.origin import installed_version
 from hint_adaptive.study.results import Interaction, Peak, Rankings, in_words, region_letter, value_in_words
 
@@ -66,6 +67,12 @@ def heading(document: Rankings) -> str:
 
 def step(document: Rankings) -> str:
     return f"{100 * document.step:g}% of each range: {document.step_reason}"
+
+
+def roughness(importance: Importance) -> str:
+    """For the caption of a picture that is drawn from the fit alone."""
+    missed = importance.unexplained or 0
+    return f" It rests on a fit that misses {percent(missed)} of the variance." * (missed >= NEGLIGIBLE)
 
 
 def credit(count: int) -> str:

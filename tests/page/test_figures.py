@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 import hint_adaptive as ha
+from hint_adaptive.report.plots import pair_map
 from tests.page.conftest import DOLLARS, FORMULA, SCRIPT
 
 
@@ -33,6 +34,13 @@ def test_the_map_lies_where_the_model_interacts_in_real_units(report):
     turned = report.plot_map(FORMULA, SCRIPT).axes[0]
     assert turned.get_xscale() == "log"
     np.testing.assert_array_equal(turned.images[0].get_array(), mesh.get_array().T)
+
+
+def test_a_map_that_is_drawn_over_another_keeps_nothing_of_it(report):
+    last = None
+    for pair in ((DOLLARS, FORMULA), (FORMULA, SCRIPT), (SCRIPT, DOLLARS)):
+        last = pair_map.figure(report, *pair, None, True, True, last)
+        assert last.as_bytes("png", 40) == report.plot_map(*pair).as_bytes("png", 40)
 
 
 def test_the_matrix_has_each_pair_in_its_own_cell(report):

@@ -1,6 +1,8 @@
 """The figures, by the names under which a page or a request asks for them."""
 
+import threading
 import warnings
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from hint_adaptive.report.plots.style import Figure
 
 _RASTER_DPI = 130
+_last_map = threading.local()
+"""A page keeps only a map's SVG, so the same report's next map, which has the same fonts, is drawn over it."""
 
 Kind = Literal[
     "map",
@@ -106,7 +110,15 @@ def picture(
     report: BaseReport, kind: Kind, output: str | None, pair: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> Picture:
     first, second = pair or ("", "")
-    drawing = figure(report, kind, first, second, output, outputs)
+    if kind in ("map", "magnitude"):
+        from hint_adaptive.report.plots import pair_map
+
+        last, drawing = _last_map.__dict__.pop("of", (None, None))
+        over = drawing if last is not None and last() is report else None
+        drawing = pair_map.figure(report, first, second, output, kind == "map", True, over)
+        _last_map.of = weakref.ref(report), drawing
+    else:
+        drawing = figure(report, kind, first, second, output, outputs)
     with warnings.catch_warnings():
         # The text of an SVG is set by the reader's browser, with the reader's fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing")

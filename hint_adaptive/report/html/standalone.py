@@ -12,7 +12,7 @@ from hint_adaptive.study.spec import Frozen
 PAIRS = 60
 _OUTPUTS = 24
 _FEW_PAIRS = 20
-"""Among more, only the leader gets every picture, and earlier scores are left out: they take as long as 40 maps."""
+"""Among more, only the leader gets every picture, and what needs a new fit is left out."""
 _RANKING_BYTES = 5_000_000
 _BYTES = 13_000_000
 _FIRST_OUTPUT_FAVOUR = 4
@@ -107,12 +107,11 @@ def html(
         leaders = [each.pair for each in output.ranking.findings.leaders]
         named = leaders if len(turns) <= _FEW_PAIRS and (asked or not index) else leaders[:1]
         full = row.pair in named if detailed is None else count < detailed
+        fitted = full and row.verdict == "confirmed" and (detailed or len(turns) <= _FEW_PAIRS)
         view = _Pair(
             **dict(views.pair(report, *row.pair, name, detailed=full)),
             detailed=full,
-            equation=equation_in_words(report, *row.pair, name)
-            if full and row.verdict == "confirmed"
-            else None,
+            equation=equation_in_words(report, *row.pair, name) if fitted else None,
         )
         output.pairs.append(view)
         size += _size(view)

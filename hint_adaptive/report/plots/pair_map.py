@@ -42,7 +42,7 @@ _WIDTH, _HEIGHT = 4.0, 3.7
 _MARKS = {
     "sampled": "Dots: runs that inform this pair (a random sample, if there are many).",
     "failed": "Crosses: failed runs.",
-    "unknown": "Hatching: unknown, as no run there gave a value.",
+    "unknown": "Hatching: unknown, as the model gives no value there.",
     "region": "Dashed boxes: the regions above the threshold, lettered from the strongest.",
     "peak": "Star: the peak, the strongest interaction that was measured directly.",
 }
@@ -50,14 +50,21 @@ _MARKS = {
 
 @drawn
 def figure(
-    report: BaseReport, first: str, second: str, output: str | None, signed: bool, points: bool
+    report: BaseReport,
+    first: str,
+    second: str,
+    output: str | None,
+    signed: bool,
+    points: bool,
+    over: Figure | None = None,
 ) -> Figure:
+    """`over` is a map that is no longer needed. Making a plot and its ticks is a third of the work."""
     space, document = report.evidence.space, report.document("local", output)
     maps, entry = report.map(first, second, output), report.interaction(first, second, output)
     columns = [space.index(first), space.index(second)]
     across, up = (space.axes[k] for k in columns)
-    drawing = new_figure(_WIDTH, _HEIGHT, laid_out=False)
-    plot = drawing.add_axes((0, 0, 1, 1))
+    drawing = _wiped(over) if over else new_figure(_WIDTH, _HEIGHT, laid_out=False)
+    plot = drawing.axes[0] if over else drawing.add_axes((0, 0, 1, 1))
     _frame(drawing, plot, across, up, f"{first} × {second} on {document.quantity}")
     _colour(plot, maps.signed if signed else maps.magnitude, document.threshold, signed)
 
@@ -117,6 +124,25 @@ def outlined(space: Space, entry: Interaction) -> list[Region]:
     """A pair's regions, unless its one region is the whole box."""
     boxes = (space.box(region.bounds) for region in entry.regions)
     return entry.regions if any(low.any() or (high < 1 - 1e-9).any() for low, high in boxes) else []
+
+
+def _wiped(drawing: Figure) -> Figure:
+    plot = drawing.axes[0]
+    for group in (
+        plot.images,
+        plot.lines,
+        plot.collections,
+        plot.patches,
+        plot.texts,
+        drawing.artists,
+        drawing.texts,
+    ):
+        for artist in list(group):
+            artist.remove()
+    plot.patch.set(facecolor="white", hatch=None)
+    plot.set(xscale="linear", yscale="linear")
+    plot.tick_params(labelrotation=0)
+    return drawing
 
 
 def _frame(drawing: Figure, plot: Axes, across: Axis, up: Axis, title: str) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import ticker
 
+from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
 from hint_adaptive.report.plots.labels import height_of, tick, width_of, wrapped
@@ -106,6 +107,8 @@ def main_effects(report: BaseReport, output: str | None) -> Figure:
     drawing.suptitle(wrapped(f"Mean {quantity} along each parameter", 60), size=11, weight="bold")
     drawing.caption = (
         f"Main effects: the mean of {quantity} at each value of {which}, over all the others, on one common scale. "
-        "Bands are 95% intervals. A flat curve can still hide an interaction." + " Hatching: unknown." * gaps
+        "Bands are 95% intervals. A flat curve can still hide an interaction."
+        + formatting.roughness(report.importance(output))
+        + " Hatching: unknown." * gaps
     )
     return drawing

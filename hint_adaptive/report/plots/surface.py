@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import ticker
 
+from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
 from hint_adaptive.report.plots.labels import height_of, tick, wrapped
@@ -41,7 +42,8 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
     grid = located(across, found.values[0]), located(up, found.values[1])
     low, high = np.nanmin([mean, additive]), np.nanmax([mean, additive])
     # Round-off must not fill the scale, and pass for a difference.
-    reach = max(np.nanmax(np.abs(mean - additive)), 0.01 * (high - low)) or 1.0
+    largest = np.nanmax(np.abs(mean - additive))
+    reach = max(largest, 0.01 * (high - low)) or 1.0
     scales = [("viridis", low, high)] * 2 + [("PuOr_r", -reach, reach)]
     meshes = []
     for plot, title, values, (colours, least, most) in zip(
@@ -66,12 +68,19 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
         bar = drawing.colorbar(mesh, ax=under, location="bottom", aspect=14 * len(under), shrink=0.9)
         bar.locator, bar.formatter = ticker.MaxNLocator(2 * len(under)), ticker.FuncFormatter(tick)
         bar.outline.set_visible(False)
+    hidden = largest < reach and report.interaction(first, second, output).verdict != "not_seen"
+    if hidden:
+        plots[2].text(
+            0.5, 0.5, "Not visible here:\nsee the map", ha="center", va="center", transform=plots[2].transAxes
+        )
     others = ", averaged over the other parameters" * (space.size > 2)
     drawing.caption = (
         f"Left: {quantity} over {first} and {second}{others}, as estimated from the runs. Middle: the nearest "
         "picture, by least squares, in which the two effects only add. Right: the first less the second, which is "
         "the interaction in the output's own units. Orange is above the additive picture, and purple below."
-        + " Hatching: unknown."
-        * bool(np.isnan(mean).any())
+        + " The pair was seen to interact, but too weakly or too locally for this estimate to show."
+        * bool(hidden)
+        + formatting.roughness(report.importance(output))
+        + " Hatching: unknown." * bool(np.isnan(mean).any())
     )
     return drawing
