@@ -97,6 +97,26 @@ def nearest(points: Floats, among: Floats) -> Ints:
     return np.concatenate([(halves - part @ among.T).argmin(axis=1) for part in parts])
 
 
+def rounding(draws: Floats, count: int) -> Function:
+    """Moves each coordinate to the mean of its bin, of `count` that hold as many draws each.
+
+    An axis with no more levels than that stays as it is.
+    """
+    tables = {}
+    for axis, column in enumerate(np.sort(draws, axis=0).T):
+        if np.count_nonzero(np.diff(column)) >= count:
+            bins = column.reshape(count, -1)
+            tables[axis] = bins[1:, 0], bins.mean(axis=1)
+
+    def rounded(points: Floats) -> Floats:
+        points = points.copy()
+        for axis, (borders, means) in tables.items():
+            points[:, axis] = means[np.searchsorted(borders, points[:, axis], "right")]
+        return points
+
+    return rounded
+
+
 def explained(places: Floats, centred: Floats) -> Floats:
     """Terms whose mean is Var E[f | place], from bins of equal count. Each draw is left out of its own bin's mean."""
     bins = np.searchsorted(np.quantile(places, np.arange(1, _BINS) / _BINS), places)

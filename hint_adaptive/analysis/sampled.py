@@ -14,6 +14,7 @@ from hint_adaptive.study.records import Bools, Floats, Ints
 Stencils = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
 """From base and far points to the value at base, its change along each axis, and each pair's mixed difference."""
 
+_PLACES = 256
 _TRIES = 256
 _PIVOTS = 8
 """Triples are sought among those that hold one of this many parameters, the most involved in higher orders."""
@@ -43,13 +44,19 @@ def _stacked(rows: list[tuple[Index, Index]]) -> tuple[Index, Index]:
 class Sampled(Decomposition):
     def __init__(self, function: Function, stencils: Stencils, pairs: Ints, inputs: Inputs) -> None:
         """`stencils` gives the differences of these (pairs, 2). The function adds up over any other."""
-        self._function, self._stencils = function, stencils
+        # A fit is several times faster at points that share their coordinates. A thin region cannot bear that.
+        rounded = indices.rounding(np.vstack([inputs.x, inputs.z]), _PLACES)
+        if inputs.valid and inputs.valid(rounded(inputs.x)).mean() < 0.9:
+            rounded = np.asarray
+        self._unrounded = function
+        self._function: Function = lambda points: function(rounded(points))
+        self._stencils: Stencils = lambda base, far: stencils(rounded(base), rounded(far))
         self.inputs = inputs
         self._x, self._z, self._draw, self._valid = inputs
         self.dependent = inputs.valid is not None
         self._axes = np.eye(self._x.shape[1], dtype=bool)
         self._pairs = pairs
-        self._here, self._there = stencils(self._x, self._z), stencils(self._z, self._x)
+        self._here, self._there = self._stencils(self._x, self._z), self._stencils(self._z, self._x)
         self.values = np.array([self._here[0], self._there[0]])
         """At x and at z."""
         self.mean = float(self.values.mean())
@@ -125,7 +132,8 @@ class Sampled(Decomposition):
         found = indices.joint(here, there, 2, squares)
         if self.dependent and len(self._pairs):
             # Testing every corner of thousands of pairs would outlast the fit, and the small ones barely change.
-            top, count = np.argsort(-found[0].value)[:_CHECKED_PAIRS], self._draws_within(16)
+            top = np.argsort(-found[0].value)[:_CHECKED_PAIRS]
+            count = self._draws_within(len(top) / 4)
             checked = self._joint(here[:count, top], there[:count, top], self._axes[self._pairs[top]])
             for whole, part in zip(found, checked, strict=True):
                 whole.value[top], whole.error[top] = part
@@ -207,7 +215,7 @@ class Sampled(Decomposition):
         points = self._backgrounds(axes, places, _BACKGROUNDS[len(axes)])
         values, valid = np.full(points.shape[:2], np.nan), np.isfinite(points[..., 0])
         if valid.any():
-            values[valid] = self._function(points[valid])
+            values[valid] = self._unrounded(points[valid])
         # What a draw adds at every place alike is an error of summing, since the overall mean is known.
         weights = (
             np.bincount(indices.nearest(self._x[:, axes], places), minlength=len(places))[:, None] * valid

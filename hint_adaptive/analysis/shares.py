@@ -22,7 +22,6 @@ from hint_adaptive.study.records import Bools, Floats, Ints, Role
 _MOST_WITH_GAPS = 2**13
 """A table with gaps can cost the square of its size."""
 _MOST_NEIGHBOURS = 2000
-_PLACES = 256
 _MOST_SPREAD = 5000
 _LEAST_WORKING = 0.02
 _GOOD_ENOUGH = 0.01
@@ -86,10 +85,6 @@ class Shares:
         space, rng, valid = self.space, np.random.default_rng(0), self._validity
         # An axis takes neighbouring Sobol dimensions for its two values, since those are the most evenly paired.
         both = sobol(2 * space.size, count, rng)
-        if space.uniform:
-            # A fit is several times faster at points that share their coordinates.
-            lattice = (np.floor(both * _PLACES) + 0.5) / _PLACES
-            both = np.where(space.discrete.repeat(2), both, lattice)
         x, z = (space.snap(space.quantiles(both[:, k::2])) for k in (0, 1))
 
         def draw(count: int) -> Floats:
