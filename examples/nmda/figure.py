@@ -7,13 +7,13 @@ import hint_adaptive as ha
 store, picture = sys.argv[1:]
 report = ha.load(store)
 figure = report.plot_map("g_nmda", "delay")
-figure.set_size_inches(7.6, 4.8)
 plot = figure.axes[0]
 plot.set(xlabel="NMDA conductance (µS)", ylabel="delay of inhibition (ms)")
 plot.set_title(
-    f"Where NMDA conductance and delay interact, from {report.evaluations:,} runs",
+    f"Where NMDA and delay interact, from {report.evaluations:,} runs",
     loc="left",
     weight="bold",
     size=11,
+    pad=9,
 )
-figure.savefig(picture, dpi=160)
+figure.savefig(picture, dpi=130)

@@ -193,7 +193,9 @@ def _next(document: Rankings, seen: list[Interaction]) -> list[str]:
         steps.append(
             f"For a closer look at {pair_name(spots[0])}, narrow the ranges to its strongest region."
         )
-    local = {name for entry in seen if entry.local_score for name in entry.pair}
+    # A hot spot may add little variance, and still depend on its pair and on their partners.
+    hot = {name for entry in spots for name in entry.pair}
+    local = {name for entry in seen if hot & set(entry.pair) for name in entry.pair}
     if fixable := [x.name for x in document.importance.parameters if x.fixable and x.name not in local]:
         steps.append(
             f"For {document.quantity}, {listed(fixable, 5)} can be held fixed: {'each' if fixable[1:] else 'it'} "

@@ -129,7 +129,7 @@ def shares(document: Rankings) -> list[Table]:
             "Each parameter's share",
             ("Parameter", *columns),
             list(map(_indices, ranked)),
-            f"{note} A parameter below 1% in both can be held fixed.",
+            f"{note} A parameter below 1% in both can be held fixed, unless a small region matters to you.",
             exports.sensitivity_table(document),
         ),
         _table(

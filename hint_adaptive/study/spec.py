@@ -388,6 +388,9 @@ class Study(Frozen):
     """Everything about a study but its simulator."""
 
     name: str = Field(default="study", min_length=1, max_length=MAX_NAME_LENGTH)
+    description: str = Field(
+        default="", max_length=2000, description="The question and the outputs, for a report's reader."
+    )
     parameters: dict[str, Parameter] = Field(max_length=MAX_PARAMETERS)
     constraints: tuple[Annotated[str, Field(max_length=MAX_CONSTRAINT_LENGTH)], ...] = Field(
         default=(),

@@ -36,6 +36,7 @@ class _Output(Frozen):
 class _Contents(Frozen):
     name: str
     subtitle: str
+    description: str
     outputs: list[_Output]
 
 
@@ -118,5 +119,10 @@ def html(
     origins = report.evidence.origins[-1:]
     about = [f"How {report.evidence.space.size} parameters act together"]
     about += [f"{each.model} · run on {each.date}" for each in origins]
-    contents = _Contents(name=report.study.name, subtitle=" · ".join(about), outputs=shown)
+    contents = _Contents(
+        name=report.study.name,
+        subtitle=" · ".join(about),
+        description=report.study.description,
+        outputs=shown,
+    )
     return template.page("report", f"{contents.name} · hint-adaptive", contents.model_dump_json()).html

@@ -195,7 +195,7 @@ def _colour(plot: Axes, values: Floats, threshold: float, signed: bool) -> None:
 
 def _key(drawing: Figure, entries: list[Artist]) -> None:
     """A row under the plot. A legend would lay itself out five times, for a quarter of the figure's cost."""
-    widths = [0.42 + width_of([str(entry.get_label())], 9) for entry in entries]
+    widths = [0.5 + width_of([str(entry.get_label())], 9) for entry in entries]
     x, inches = (drawing.get_figwidth() - sum(widths)) / 2, drawing.dpi_scale_trans
     for entry, width in zip(entries, widths, strict=True):
         if isinstance(entry, Line2D):
@@ -230,7 +230,18 @@ def _outline(plot: Axes, across: Axis, up: Axis, index: int, region: Region) -> 
     box.set(edgecolor=INK, linewidth=0.9, linestyle=(0, (4, 2.5)))
     badge = {"boxstyle": "circle,pad=0.2", "color": INK}
     letter = region_letter(index)
-    plot.text(left, top, letter, size=8, weight="bold", color="white", ha="center", va="center", bbox=badge)
+    plot.text(
+        left,
+        top,
+        letter,
+        size=8,
+        weight="bold",
+        color="white",
+        ha="center",
+        va="center",
+        bbox=badge,
+        zorder=4,
+    )
     return plot.add_patch(box)
 
 

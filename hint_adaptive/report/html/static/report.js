@@ -42,7 +42,8 @@ function app() {
   return h("div", {},
     masthead(h("b", { class: "brand" }, "hint-adaptive"), h("nav", {}, Object.entries(PARTS).map(jump))),
     h("main", {},
-      h("div", { class: "heading" }, h("div", {}, h("h1", {}, contents.name === "study" ? "Parameter interactions" : contents.name), hint(contents.subtitle))),
+      h("div", { class: "heading" }, h("div", {}, h("h1", {}, contents.name === "study" ? "Parameter interactions" : contents.name), hint(contents.subtitle),
+        contents.description && h("p", {}, contents.description))),
       (state.printing ? contents.outputs : [shown]).map(outputViews),
       omitted.length > 0 && hint(`Outputs that this file leaves out: ${omitted.join(", ")}.`)));
 }
