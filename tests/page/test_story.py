@@ -211,6 +211,9 @@ def test_a_report_saves_every_part_by_name_and_prints_everything(page, tmp_path)
     assert page.locator(".card").first.get_attribute("id") == "findings"
     for card in page.locator(".card:has(img, table)").all():
         assert card.get_by_role("button", name="Save").count()
+    page.context.grant_permissions(["clipboard-read"])
+    page.locator("#methods").get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()").split() == found.methods().split()
     saved = {}
     for button in page.get_by_role("button", name="Save").all():
         with page.expect_download() as download:
