@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from hint_adaptive.errors import HintError, SpecError
-from hint_adaptive.service import asking, managing, metrics, page, reading, shares
+from hint_adaptive.service import asking, drafting, evaluations, managing, metrics, page, reading, shares
 from hint_adaptive.service.access import Guard, check_body, problem, refusal
 from hint_adaptive.service.documents import MAX_NESTING, Problem, Role
 from hint_adaptive.service.registry import Registry
@@ -47,6 +47,7 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
         },
     )
     app.state.registry = registry
+    app.state.read_token = tokens["reader"]
     app.state.turns = {}
     collectors = metrics.collectors(registry)
     app.add_middleware(Guard, tokens=tokens)
@@ -66,8 +67,8 @@ def create_app(registry: Registry, tokens: Mapping[Role, str]) -> FastAPI:
         """In Prometheus's text format."""
         return Response(generate_latest(collectors), media_type=CONTENT_TYPE_LATEST)
 
-    for router in (reading.router, shares.router, managing.router, asking.router, page.router):
-        app.include_router(router, **_V1)
+    for routes in (reading, shares, managing, asking, drafting, evaluations, page):
+        app.include_router(routes.router, **_V1)
     app.include_router(page.site)
     return app
 

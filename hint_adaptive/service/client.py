@@ -79,8 +79,13 @@ class Client(Connection):
     def detach(self, name: str) -> None:
         self.request("DELETE", _path("simulators", name))
 
-    def create(self, name: str, simulator: str, parameters: Any, **settings: Any) -> StudyStatus:
-        """Starts a study. `parameters` and the settings are those of `explore`; `budget=None` has no end."""
+    def create(
+        self, name: str, simulator: str, parameters: Any, *, replace: bool = False, **settings: Any
+    ) -> StudyStatus:
+        """Starts a study. `parameters` and the settings are those of `explore`; `budget=None` has no end.
+
+        With `replace`, a study of that name is deleted once the new one has passed its checks.
+        """
         from hint_adaptive.inputs import as_parameters
         from hint_adaptive.inputs.functions import functions_pinned
 
@@ -88,7 +93,7 @@ class Client(Connection):
             new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
         new, sources = functions_pinned(new, {})
         body = new.model_copy(update={"sources": sources}).model_dump()
-        return StudyStatus.model_validate(self.request("POST", "/v1/studies", body))
+        return StudyStatus.model_validate(self.request("POST", "/v1/studies", body, replace=replace or None))
 
     def submit(self, study_file: Path | str, simulator: str | None = None, **changes: Any) -> StudyStatus:
         """Starts a study file's study, with `changes`. Unless a `simulator` is named, attaches the file's."""
@@ -102,9 +107,9 @@ class Client(Connection):
         settings = dict(read.study) | changes
         if simulator:
             return self.create(simulator=simulator, **settings)
-        if any(study.name == settings["name"] for study in self.studies()):
+        if not settings.get("replace") and any(study.name == settings["name"] for study in self.studies()):
             raise ConflictError(
-                f"there is already a study named {settings['name']!r}; delete it, or give another name"
+                f"there is already a study named {settings['name']!r}; replace it, or give another name"
             )
         # The name follows the model, so an edited one is attached anew and an unchanged one is reused.
         mark = hashlib.sha256(folder.as_json(read.backend.model_dump()).encode()).hexdigest()[:8]

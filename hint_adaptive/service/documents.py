@@ -192,6 +192,9 @@ class StudyStatus(Headline):
     evaluations: int = 0
     failures: int = 0
     budget: int | None = None
+    per_second: float | None = Field(
+        default=None, description="Evaluations a second since it last started; null unless it is running."
+    )
     seconds_left: float | None = Field(
         default=None, description="At the pace since it last started; null if unknown."
     )

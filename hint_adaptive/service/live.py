@@ -54,6 +54,8 @@ class LiveStudy:
         """Runs the readout functions. Each controller gets a new one."""
         self._focused: tuple[range, FocusRound] | None = None
         """The latest focus, as it stood when the controller was last closed."""
+        self._began = time.monotonic(), self._counts[0]
+        self._paced: tuple[int, float | None] = self._counts[0], None
         self._held = ExitStack()
         self._holds_unstored = False
         self._thread: threading.Thread | None = None
@@ -76,6 +78,7 @@ class LiveStudy:
             evaluations=evaluations,
             failures=failures,
             budget=record.study.budget,
+            per_second=self._speed(evaluations) if state == "running" else None,
             seconds_left=controller.seconds_left if controller and state == "running" else None,
             late=late,
             focus=self._focus_round(controller),
@@ -114,6 +117,8 @@ class LiveStudy:
             for focus in focuses:
                 with suppress(HintError):  # The budget may have been lowered since.
                     controller.focus(focus)
+            if not self._thread or self._shown[0] != "running":
+                self._began, self._paced = (time.monotonic(), controller.evaluations), (-1, None)
             self._show("running")
             self._interrupt.set()
             if not self._thread:
@@ -215,6 +220,14 @@ class LiveStudy:
             self._changed.wait_for(lambda: not self._thread, _SHOWN_SECONDS)
             self._holds_unstored = False
             self._close_if_idle()
+
+    def _speed(self, evaluations: int) -> float | None:
+        """It changes only with the count, so that a status in which nothing happened is no event."""
+        if evaluations != self._paced[0]:
+            since, before = self._began
+            speed = (evaluations - before) / (time.monotonic() - since)
+            self._paced = evaluations, float(f"{speed:.3g}") if speed > 0 else None
+        return self._paced[1]
 
     @property
     def _ending(self) -> bool:

@@ -1,7 +1,8 @@
 """Routes for simulators and for a study's life. Those that may wait are plain functions, run in a thread."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
+from fastapi.responses import JSONResponse
 
 from hint_adaptive.explanations.document import Explanation
 from hint_adaptive.explanations.relevance import with_relevances
@@ -25,6 +26,12 @@ router = APIRouter(prefix="/v1")
 @router.get("/service")
 async def describe_service(request: HttpRequest, registry: TheRegistry, role: TheRole) -> ServiceInfo:
     return ServiceInfo(version=request.app.version, role=role, workers=registry.pool.width)
+
+
+@router.get("/read-token", include_in_schema=False)
+async def get_read_token(request: HttpRequest) -> Response:
+    """For the page's read-only link. Either role may have it, as it gives neither anything new."""
+    return JSONResponse({"token": request.app.state.read_token}, headers={"Cache-Control": "no-store"})
 
 
 @router.get("/simulators")
@@ -56,9 +63,9 @@ async def list_studies(registry: TheRegistry) -> list[StudyStatus]:
 
 
 @router.post("/studies", status_code=201)
-def create_study(new: NewStudy, registry: TheRegistry) -> StudyStatus:
-    """Checks that the simulator takes these parameters, and starts."""
-    return registry.create(new).status()
+def create_study(new: NewStudy, registry: TheRegistry, replace: bool = False) -> StudyStatus:
+    """Checks that the simulator takes these parameters, and starts. Only then does `replace` delete its namesake."""
+    return registry.create(new, replace=replace).status()
 
 
 @router.get("/studies/{name}")

@@ -1,5 +1,6 @@
 """The page, the views that it asks for, and the downloads that it offers."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -18,6 +19,13 @@ _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/
 _CSV = yields("text/csv", type="string")
 
 
+_map_alone = partial(views.pair, detailed=False)
+
+
+def _json(text: str) -> Response:
+    return Response(text, media_type="application/json")
+
+
 def _view(study: LiveStudy, view: page_cache.View, output: str | None, *pair: str) -> Response:
     status = study.status()
     if output or status.state == "running" or pair not in [(), *status.leaders[:1]]:
@@ -25,7 +33,7 @@ def _view(study: LiveStudy, view: page_cache.View, output: str | None, *pair: st
     else:
         kept = page_cache.kept(study.store, status.evaluations, view, *pair)
         text = kept or page_cache.keep(study.store, study.report(), view, *pair)
-    return Response(text, media_type="application/json")
+    return _json(text)
 
 
 @site.get("/")
@@ -49,8 +57,22 @@ def view_matrix(study: TheStudy, output: Output = None) -> Response:
 
 
 @router.get("/views/pair", response_model=views.PairView, include_in_schema=False)
-def view_pair(study: TheStudy, first: str, second: str, output: Output = None) -> Response:
+def view_pair(
+    study: TheStudy, first: str, second: str, output: Output = None, brief: bool = False
+) -> Response:
+    if brief:
+        return _json(study.publisher.cache().view(_map_alone, first, second, output))
     return _view(study, views.pair, output, first, second)
+
+
+@router.get("/views/overview", response_model=views.Overview, include_in_schema=False)
+def view_overview(study: TheStudy, output: Output = None) -> Response:
+    return _json(study.publisher.cache().view(views.overview, output))
+
+
+@router.get("/views/record", response_model=views.Record, include_in_schema=False)
+def view_record(study: TheStudy, output: Output = None) -> Response:
+    return _json(views.record(study.report(), output).model_dump_json())
 
 
 @router.get(

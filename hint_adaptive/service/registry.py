@@ -1,18 +1,20 @@
 """The named simulators and studies of one service."""
 
 import difflib
+import itertools
 import json
 import logging
+import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from hint_adaptive.errors import SpecError
+from hint_adaptive.errors import HintError, SpecError
 from hint_adaptive.inputs.functions import functions_pinned
 from hint_adaptive.service import user_code
 from hint_adaptive.service.documents import (
@@ -91,23 +93,50 @@ class Registry:
             self._simulators[new.name] = json.loads(text)
         _log.info("simulator %r: attached", new.name)
 
+    @contextmanager
+    def attached(self, name: str, keys: dict[str, Any]) -> Iterator[str]:
+        """The simulator that has these keys, or a new one of about this name, which goes again on an error."""
+        known = self._simulators.copy()
+        if known.get(name) != keys:
+            backend = user_code.parse_backend(keys, Path.cwd(), self.stopping.is_set)
+            keys = json.loads(user_code.keys_of(backend))
+        if same := [other for other in (name, *known) if known.get(other) == keys]:
+            yield same[0]
+            return
+        stem = re.sub(r"-\d{1,3}$", "", name)[:40]
+        numbered = (f"{stem}-{number}" for number in itertools.count(2))
+        name = next(each for each in itertools.chain([name], numbered) if each not in known)
+        self.attach(NewSimulator(**keys | {"name": name}))
+        try:
+            yield name
+        except HintError:
+            with suppress(HintError):
+                self.detach(name)
+            raise
+
+    def keys(self, name: str) -> dict[str, Any]:
+        if keys := self._simulators.get(name):
+            return keys
+        raise _missing("simulator", name, list(self._simulators))
+
     def detach(self, name: str) -> None:
         """Its studies have their own copy, and go on."""
         with self._lock, on_disk(self.folder.simulators):
-            self._keys(name)
+            self.keys(name)
             self.folder.discard(self.folder.simulators / f"{name}.json")
             del self._simulators[name]
         _log.info("simulator %r: detached", name)
 
     def simulator(self, name: str, *, with_keys: bool) -> SimulatorInfo:
-        return self._describe(name, self._keys(name), with_keys)
+        return self._describe(name, self.keys(name), with_keys)
 
     def simulators(self, *, with_keys: bool) -> list[SimulatorInfo]:
         return [self._describe(*entry, with_keys) for entry in sorted(self._simulators.copy().items())]
 
-    def create(self, new: NewStudy) -> LiveStudy:
-        with self._claim("study", new.name, MAX_STUDIES):
-            keys = self._keys(new.simulator)
+    def create(self, new: NewStudy, *, replace: bool = False) -> LiveStudy:
+        """With `replace`, a study of that name is deleted, but only once the new one has passed every check."""
+        with self._claim("study", new.name, MAX_STUDIES, replace):
+            keys = self.keys(new.simulator)
             settings = {key: getattr(new, key) for key in Study.model_fields}
             study, sources = functions_pinned(Study(**settings).check_budget(), new.sources)
             Space.of(study)  # It refuses constraints that nothing satisfies.
@@ -123,6 +152,8 @@ class Registry:
                 (draft := Path(scratch) / "study").mkdir()
                 Journal(draft / STORE, study, backend.fingerprint()).close()
                 record.write(draft)
+                if new.name in self._studies or new.name in self._damaged:
+                    self.delete(new.name)
                 move(draft, path)
             _log.info("study %r: started on %r", new.name, new.simulator)
             live = self._adopt(path)
@@ -166,11 +197,6 @@ class Registry:
         study = self._studies[path.name] = LiveStudy(path, StudyRecord.read(path), self.pool, self.stopping)
         return study
 
-    def _keys(self, name: str) -> dict[str, Any]:
-        if keys := self._simulators.get(name):
-            return keys
-        raise _missing("simulator", name, list(self._simulators))
-
     def _describe(self, name: str, keys: dict[str, Any], with_keys: bool) -> SimulatorInfo:
         shown = {key: x for key, x in keys.items() if with_keys and key not in ("kind", "sources", "digests")}
         if keys["kind"] == "umbridge" and with_keys:
@@ -179,14 +205,12 @@ class Registry:
         return SimulatorInfo(name=name, kind=keys["kind"], keys=shown, studies=sorted(studies))
 
     @contextmanager
-    def _claim(self, noun: str, name: str, most: int) -> Iterator[None]:
+    def _claim(self, noun: str, name: str, most: int, replace: bool = False) -> Iterator[None]:
         """Holds a name while a simulator is built, which may take minutes."""
         claims = self._claims[noun]
         with self._lock:
-            taken = {
-                *claims,
-                *(self._simulators if noun == "simulator" else {**self._studies, **self._damaged}),
-            }
+            held = self._simulators if noun == "simulator" else {**self._studies, **self._damaged}
+            taken = claims | (held.keys() - {name} if replace else held.keys())
             if name in taken:
                 raise ConflictError(
                     f"there is already a {noun} named {name!r}; remove it, or choose another name"

@@ -1,6 +1,7 @@
 """Calls a simulator, and its reference model, on the runs of a job."""
 
 import math
+import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -16,20 +17,34 @@ from hint_adaptive.workers.outputs import Fault, Outcome, finish, gather
 from hint_adaptive.workers.returns import Outputs, WrongReturnError, named
 
 MAX_MESSAGE = 4000
+_MOST_CALLS = 8
+_CALLED_FROM = ", called from "
+_CALLS = re.compile(r" \(((?:[^()\n]|\(\d+\))+, line \d{1,9})\)$")
 Made = Outcome | Results
 """A single run's outcome, or the results of a vectorized call."""
 
 
 def cause(error: BaseException) -> str:
-    """An error in words, with the last line of the user's own code that it passed through."""
+    """An error in words, with the lines of the user's own code that it passed through, innermost first."""
     if isinstance(error, HintError):
         return str(error)[:MAX_MESSAGE]
     text = "".join(traceback.format_exception_only(error)).strip()[:MAX_MESSAGE]
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not is_installed(file := frame.f_code.co_filename):
-            text += f" ({file.rpartition('/')[2]}, line {line})"
-            break
+    calls = [
+        f"{file.rpartition('/')[2]}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not is_installed(file := frame.f_code.co_filename)
+    ]
+    if calls:
+        text += f" ({_CALLED_FROM.join(list(dict.fromkeys(reversed(calls)))[:_MOST_CALLS])})"
     return text.encode(errors="backslashreplace").decode()
+
+
+def split_cause(message: str) -> tuple[str, list[tuple[str, int]]]:
+    """A message, and the files and lines that `cause` put at its end, outermost first."""
+    if not (found := _CALLS.search(message)):
+        return message, []
+    calls = (call.rpartition(", line ") for call in reversed(found[1].split(_CALLED_FROM)))
+    return message[: found.start()], [(file, int(line)) for file, _, line in calls if line.isdecimal()]
 
 
 def _ends_study(error: BaseException) -> bool:

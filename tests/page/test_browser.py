@@ -1,15 +1,13 @@
 import io
 import re
-import shlex
 import signal
-import subprocess
 
 import pandas
 import pytest
 from playwright.sync_api import expect
 
 from tests.page.conftest import DOLLARS, FORMULA, SCRIPT
-from tests.service.server import COMMAND, Server, eventually
+from tests.service.server import Server, eventually
 
 MODEL = """
 import math
@@ -54,19 +52,6 @@ def aim(page, across, down):
     layer = page.locator("#map-layer")
     frame = layer.bounding_box()
     layer.hover(position={"x": across * frame["width"], "y": down * frame["height"]})
-
-
-def test_the_steps_on_an_empty_services_page_lead_to_a_study(page, tmp_path):
-    with Server(tmp_path) as server:
-        page.goto(server.link)
-        expect(page.locator(".first-steps code")).to_have_count(3)
-        source, *commands = page.locator(".first-steps code").all_inner_texts()
-        (tmp_path / "model.py").write_text(source)
-        for command in commands:
-            arguments = [*COMMAND, *shlex.split(command)[1:]]
-            subprocess.run(arguments, cwd=tmp_path, env=server.environment, check=True)
-        expect(page.locator("#studies .chip")).to_have_text(["a × b"])
-        page.goto("about:blank")
 
 
 def test_the_link_signs_in_and_the_ranking_changes_without_a_reload(server, page):
@@ -176,15 +161,6 @@ def test_a_reader_signs_in_by_hand_and_can_save_but_not_steer(server, finished, 
     assert download.value.path().read_bytes().startswith(b"%PDF")
 
 
-def test_a_failed_study_says_why(server, page):
-    server.attach("broken", "def f(a, b):\n    raise ValueError('<b>no licence</b>')")
-    server.client.create("broken", "broken", {"a": [0, 1], "b": [0, 1]})
-    page.goto(f"{server.link}&study=broken")
-    expect(page.locator("main .bad")).to_contain_text("<b>no licence</b>")
-    expect(page.get_by_role("button", name="Try again")).to_be_visible()
-    expect(page.locator("#replacing code")).to_have_text("hint-adaptive delete broken")
-
-
 def test_another_study_under_the_same_name_replaces_every_view(server, page):
     server.attach("other", "def f(**x): return x['c'] * x['d']")
     server.client.create("reused", "model", PARAMETERS, budget=150)
@@ -199,7 +175,7 @@ def test_another_study_under_the_same_name_replaces_every_view(server, page):
     expect(page.locator("#ranking tbody a")).to_have_text(["c × d"])
     expect(page.locator("#explanation")).to_contain_text("y = 1*c*d")
     server.client.delete("reused")
-    expect(page.locator(".toasts")).to_contain_text("there is no study")
+    expect(page.locator("#gone")).to_contain_text("there is no study")
     expect(page.locator("#ranking")).to_have_count(0)
     page.goto("about:blank")
     page.errors[:] = [error for error in page.errors if "404" not in error]

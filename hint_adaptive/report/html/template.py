@@ -9,6 +9,10 @@ from string import Template
 from typing import Literal, NamedTuple
 
 _SHARED_SCRIPTS = ("dom.js", "pictures.js", "study.js")
+_LIVE_SCRIPTS = (
+    *("service", "status", "views", "session", "widgets", "home", "steering", "results", "evaluations"),
+    *("study_page", "compare", "form_parameters", "form_model", "form"),
+)
 
 
 class Page(NamedTuple):
@@ -28,11 +32,13 @@ def _allowing(source: str) -> str:
 
 def page(kind: Literal["live", "report"], title: str, data: str = "{}") -> Page:
     """`data` is JSON for the script to read."""
-    script = "\n".join(map(_read, (*_SHARED_SCRIPTS, f"{kind}.js")))
-    style = _read("page.css")
+    live = kind == "live"
+    parts = [f"live/{name}.js" for name in _LIVE_SCRIPTS if live]
+    script = "\n".join(map(_read, (*_SHARED_SCRIPTS, *parts, f"{kind}.js")))
+    style = _read("page.css") + _read("live/live.css") * live
     policy = (
         f"default-src 'none'; script-src {_allowing(script)}; style-src {_allowing(style)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * (kind == "live")
+        "base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * live
     )
     html = Template(_read("page.html")).substitute(
         policy=policy, title=escape(title), style=style, script=script, data=data.replace("<", r"\u003c")
