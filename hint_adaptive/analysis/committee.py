@@ -87,17 +87,21 @@ def _trials(runs: Runs, process: Surrogate) -> Iterator[list[tuple[Bools, Networ
             found.append(
                 (out, replace(network, caution=np.abs(errors).sum() / expected.sum()), _GAIN * errors)
             )
-            if _ratio(found, process.left_out) ** -_SHARPNESS < _LEAST_WEIGHT * len(found) ** 0.5:
+            if _ratio(found, process) ** -_SHARPNESS < _LEAST_WEIGHT * len(found) ** 0.5:
                 break
         yield found
 
 
-def _ratio(trials: list[tuple[Bools, Network, Floats]], misfit: Floats) -> float:
-    """Their error over the process's, at the same points."""
-    own, other = np.sum(
-        [(np.abs(errors).sum(), np.abs(misfit[out]).sum()) for out, _, errors in trials], axis=0
-    )
-    return float((own + 1e-12) / (other + 1e-12))
+def _ratio(trials: list[tuple[Bools, Network, Floats]], process: Surrogate) -> float:
+    """Their mean error over the process's, at the same points.
+
+    One extreme value can make up both means, so they are also charged for doing worse at typical points.
+    """
+    own = np.abs(np.concatenate([errors for _, _, errors in trials]))
+    other = np.abs(np.concatenate([process.left_out[out] for out, _, _ in trials]))
+    usual = _GOOD_ENOUGH * np.median(np.abs(process.values - np.median(process.values))) or other.mean()
+    typical = np.exp(np.log((own + usual) / (other + usual)).mean())
+    return float((own.sum() + 1e-12) / (other.sum() + 1e-12) * max(typical / 2, 1))
 
 
 @cached(LRUCache(_CACHE_BYTES, lambda fit: fit.process.root.nbytes + 2e6), lock=Lock())
@@ -106,15 +110,15 @@ def fit(runs: Runs, planning: bool) -> Committee:
     process = fitting.fit(runs, planning)
     (count, size), misfit = runs.points.shape, process.left_out
     good = np.abs(misfit).mean() < max(_GOOD_ENOUGH * runs.means.std(), 1.5 * runs.noise)
-    if planning or good or size < 3 or count < 6 * size or len(misfit) < count:
+    if planning or good or count < 6 * size or len(misfit) < count:
         return Committee(process, [(1.0, process)], misfit)
     members: list[tuple[float, Surrogate | Network]] = [(1.0, process)]
     total, weights = misfit.copy(), np.ones(count)
     for trials in _trials(runs, process):
-        pooled = _ratio(trials, misfit)
+        pooled = _ratio(trials, process)
         for out, network, errors in trials:
             # One fold is a small sample, so a network is judged as much by its kind.
-            weight = (pooled * _ratio([(out, network, errors)], misfit)) ** (-_SHARPNESS / 2)
+            weight = (pooled * _ratio([(out, network, errors)], process)) ** (-_SHARPNESS / 2)
             members.append((weight / len(trials), network))
             total[out] += weight * errors
             weights[out] += weight

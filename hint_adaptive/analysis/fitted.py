@@ -18,6 +18,7 @@ _WORK = (3e6, 4e7)
 """Terms times axes times cores that a mean may cost, in planning and in a report."""
 _PROBES = (32, 400)
 _BOXES = 128
+_MOVES = 4
 _NARROWEST = 0.03
 _HIDDEN = 48
 _CENTRES = (np.arange(CELLS) + 0.5) / CELLS
@@ -27,6 +28,10 @@ def sobol(size: int, count: int, seed: np.random.Generator | int) -> Floats:
     from scipy.stats import qmc
 
     return np.asarray(qmc.Sobol(size, rng=seed).random_base2(int(np.ceil(np.log2(count))))[:count])
+
+
+def _around(centres: Floats, reach: Floats) -> Floats:
+    return np.array([centres - reach, centres + reach]).clip(0, 1)
 
 
 class Quadrature(NamedTuple):
@@ -63,20 +68,20 @@ class Fitted:
         found: T = self.fit.kept[key]
         return found
 
-    def on_lattice(self, draws: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Stencils whose ends are among a hundred places on each axis, shifted at random as one."""
+    def on_lattice(self, draws: Floats, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
+        """Stencils whose ends are among a hundred places on each axis. With `rng`, those shift at random as one."""
         cells = max(round(CELLS * (1 - self.step)), 1)
-        placed = (np.minimum(draws * cells // 1, cells - 1) + rng.random(draws.shape[1])) / cells
+        placed = (np.minimum(draws * cells // 1, cells - 1) + (rng.random(draws.shape[1]) if rng else 0.5)) / cells
         discrete = self.slice.differences.space.discrete[self.slice.axes]
         ends = self.slice.stencils(np.where(discrete, draws, placed), self.step)
         return np.where(discrete, ends[0], ends[0].round(12)), np.where(discrete, ends[1], ends[1].round(12))
 
-    def _boxes(self) -> tuple[Floats, Floats]:
+    def _boxes(self) -> Floats:
         """Around points at which the fit finds H large or itself wrong."""
         used = slice(None, None, 1 + len(self.fit.points) // 200)
         points, misfit = self.fit.points[used], np.abs(self.fit.misfit[used]) + 1e-300
         size = (
-            np.abs(self.slice.derivatives(*self.on_lattice(points, np.random.default_rng(0)))).sum(axis=1)
+            np.abs(self.slice.derivatives(*self.on_lattice(points))).sum(axis=1)
             + 1e-300
         )
         chance = np.cumsum(size / size.sum() + misfit / misfit.sum() / 2)
@@ -84,11 +89,25 @@ class Fitted:
         reach = KDTree(self.fit.points).query(chosen, [min(4, len(points))], p=np.inf)[0]
         # A heavy tail may lie within a small part of the gap between points.
         reach = reach * 0.5 ** (np.arange(_BOXES) % 3)[:, None] + self.step
-        return np.maximum(chosen - reach, 0), np.minimum(chosen + reach, 1)
+        boxes, rng = _around(chosen, reach), np.random.default_rng(0)
+        # While a few cores make up the mean, half of the boxes move there (Cappé and others, 2004).
+        for _ in range(0 if self.slice.planning else _MOVES):
+            base, far, weight, derivative = self._draw(4 * _BOXES, rng, boxes)
+            share = weight * np.abs(derivative).sum(axis=1) + 1e-300
+            if (hits := share.sum() ** 2 / (share @ share + 1e-300)) > _BOXES:
+                break
+            centres, chance = (base + far) / 2, share ** min(0.5 + hits / _BOXES, 1)
+            chosen = centres[rng.choice(len(share), _BOXES // 2, p=chance / chance.sum())]
+            reach = chosen.std(axis=0) * 2.0 ** rng.uniform(-1, 1.5, (len(chosen), 1)) + self.step
+            boxes[:, rng.permutation(_BOXES)[: len(chosen)]] = _around(chosen, reach)
+        return boxes
 
-    def draw(self, count: int, rng: np.random.Generator) -> Quadrature:
+    def draw(self, count: int, rng: np.random.Generator, *, shifted: bool = False) -> Quadrature:
         """Half as the study's own and half in the boxes, so that a narrow feature is met often."""
-        part, (low, high) = self.slice, self._kept("boxes", self._boxes)
+        return self._draw(count, rng, self._kept("boxes", self._boxes), shifted)
+
+    def _draw(self, count: int, rng: np.random.Generator, boxes: Floats, shifted: bool = False) -> Quadrature:
+        part, (low, high) = self.slice, boxes
         draws, box = (
             sobol(len(part.axes), 2 * count, rng),
             rng.permutation(max(count, _BOXES))[:count] % _BOXES,
@@ -102,9 +121,15 @@ class Fitted:
         weight = (density * part.works(draws) + 1e-12) / (
             density + 1e-12 + inside @ (1 / (high - low).prod(axis=1)) / _BOXES
         )
-        (lower, upper), turned = self.on_lattice(draws, rng), rng.random(draws.shape) < 0.5
+        (lower, upper), turned = self.on_lattice(draws, rng if shifted else None), rng.random(draws.shape) < 0.5
         base, far = np.where(turned, upper, lower), np.where(turned, lower, upper)
         return Quadrature(base, far, weight / weight.sum(), part.derivatives(base, far))
+
+    def misfit_at(self, points: Floats) -> Floats:
+        """The left-out errors of the nearest runs, over the gap between them."""
+        count = min(len(self.slice.axes) + 1, len(self.fit.points))
+        gaps, nearest = KDTree(self.fit.points).query(points, list(range(1, count + 1)))
+        return np.asarray(np.abs(self.fit.misfit)[nearest].mean(axis=1) / (np.mean(gaps, axis=1) + self.step))
 
     @cached_property
     def quadrature(self) -> Quadrature:

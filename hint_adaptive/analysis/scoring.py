@@ -16,13 +16,14 @@ from hint_adaptive.study.records import Bools, Floats, Ints
 
 EXACT_CORES = 1500
 """Later ones are not compared with the fit one by one, which would cost more than a fast simulator."""
-_WORTH = 8.0
-"""In samples: a fit's mean |H| errs by about a third of its standard deviation at a point."""
+_WORTH = 16.0
+"""In samples: a fit's mean |H| errs by about a quarter of its standard deviation at a point."""
 _CALIBRATION = 12
 """In cores, the worth of the belief that a fit errs as much as it says."""
 _FOLDED = 0.65
 _HITS = 6
 """Stencils of like size that close an interval."""
+_RESOLVED = 0.02
 _TINY = 1e-150
 
 
@@ -108,6 +109,8 @@ class Scoring:
         by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
         # Samples that fall short have more often missed a jump than caught the fit out, so they only add.
         sure = by_core.sum() ** 2 / (by_core.sum() ** 2 + 2 * by_core @ by_core + _TINY**2)
+        cores = np.count_nonzero(by_core)
+        sure *= cores / (cores + _CALIBRATION / max(self.calibration, 1) ** 2)
         return np.asarray(
             expected + sure * max(by_core.sum(), 0) * share / (weight @ share[self._which] + _TINY)
         )
@@ -180,9 +183,11 @@ class Scoring:
         )
         hits = shown.sum() ** 2 / (shown @ shown + _TINY)
         close = np.abs(shown - seen)[exact].sum() < 0.1 * shown[exact].sum()
-        met = hits > _HITS / (1 + close) and shown[exact].sum() > 0.6 * seen.sum()
-        # Across a jump of this size, a narrow stencil would find H up to that over its step.
+        # The more of the output a fit leaves unexplained, the rarer the places that may hold its H.
         fit = self.fitted.fit
+        unexplained = min(np.abs(fit.misfit).mean() / fit.process.values.std() / _RESOLVED, 6)
+        met = hits > _HITS * (1 / (1 + close) + unexplained) and shown[exact].sum() > 0.6 * seen.sum()
+        # Across a jump of this size, a narrow stencil would find H up to that over its step.
         jump = np.abs(fit.misfit).max() / self.fitted.step
         return np.asarray((10 * jump < self.fitted_size) | met | self._blurred)
 

@@ -61,10 +61,11 @@ def _guided(draft: Draft, scoring: Scoring, pairs: Ints, count: int) -> None:
     if not count or not (fitted := scoring.fitted):
         return
     rng, step = draft.rng, fitted.step
-    base, far, weight, derivative = fitted.draw(max(4 * count, 128), rng)
+    base, far, weight, derivative = fitted.draw(max(4 * count, 128), rng, shifted=True)
     size = np.abs(derivative[:, np.searchsorted(scoring.pairs, pairs)]).sum(axis=1) + 1e-300
-    # Equal chances favour the fit's doubtful places, since half of the draw lies there.
-    chance = (1 - _UNIFORM_SHARE) * weight * size / (weight @ size) + _UNIFORM_SHARE / len(size)
+    misfit = fitted.misfit_at((base + far) / 2) + 1e-300
+    chance = weight * (size / (weight @ size) + misfit / (weight @ misfit)) / 2
+    chance = (1 - _UNIFORM_SHARE) * chance + _UNIFORM_SHARE * weight
     chosen = rng.choice(len(size), count, p=chance / chance.sum())
     lower, upper = draft.space.cores(count, step, rng)
     lower[:, fitted.slice.axes], upper[:, fitted.slice.axes] = base[chosen], far[chosen]
