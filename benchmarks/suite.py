@@ -219,7 +219,6 @@ TUNING = {
     "damped oscillator": partial(published, "DampedOscillator", "heavy-tailed"),
     "undamped oscillator": partial(published, "UndampedOscillator", "smooth"),
     "speed reducer": partial(published, "RSSpeedReducerShaft", "smooth"),
-    "Genz corner peak": partial(published, "GenzCornerPeak", "heavy-tailed", 6),
     "Genz continuous": partial(published, "GenzContinuous", "kinked", 4),
     "Genz discontinuous": partial(published, "GenzDiscontinuous", "jumping", 3),
     "Genz oscillatory": partial(published, "GenzOscillatory", "oscillating", 5),

@@ -46,7 +46,7 @@ def _one_per_core(evidence: Evidence, rows: Ints) -> Ints:
 
 def _group(evidence: Evidence, failures: list[Failure]) -> FailureGroup:
     runs = np.array([failure.run for failure in failures])
-    bounds, where = locate(evidence, runs, evidence.finished)
+    bounds, where = locate(evidence, runs, evidence.ran)
     return FailureGroup(
         kind=failures[0].kind,
         count=len(failures),

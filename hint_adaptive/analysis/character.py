@@ -95,10 +95,10 @@ def characterise(evidence: Evidence, values: Floats) -> Character:
 def _repeats(evidence: Evidence, values: Floats) -> list[Ints]:
     """The rows with a value, for each point that was repeated on purpose."""
     rows = evidence.rows
-    candidates = np.flatnonzero(np.isin(rows.core, rows.core[rows.role == Role.PILOT]) & np.isfinite(values))
+    repeated = np.isin(rows.role, (Role.PILOT, Role.PROBE))
+    candidates = np.flatnonzero(np.isin(rows.core, rows.core[repeated]) & np.isfinite(values))
     points: dict[tuple[int, bytes], list[int]] = {
-        (rows.core[row], rows.mask[row].tobytes()): []
-        for row in candidates[rows.role[candidates] == Role.PILOT]
+        (rows.core[row], rows.mask[row].tobytes()): [] for row in candidates[repeated[candidates]]
     }
     for row in candidates.tolist():
         points.get((rows.core[row], rows.mask[row].tobytes()), []).append(row)

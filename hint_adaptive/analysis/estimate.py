@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.smoothing import CENTRES, on_grid
 from hint_adaptive.study.records import Bools, Floats, Ints
 from hint_adaptive.study.results import CELLS
 
@@ -82,8 +83,16 @@ class Estimate(ABC):
         return self._maps[pair]
 
     def unknown(self, pair: int) -> Bools:
-        """The cells of its map in which the simulator has only failed."""
-        return np.zeros((CELLS, CELLS), bool)
+        """The cells of its map in which nothing can be measured."""
+        space, axes = self.space, self.space.pairs[pair]
+        if not space.coupled[axes].any():
+            return np.zeros((CELLS, CELLS), bool)
+        grids = (
+            on_grid(point[None], axes, CENTRES, CENTRES)
+            for point in space.sample(16, np.random.default_rng(0))
+        )
+        valid = [space.valid(space.snap(grid.reshape(-1, space.size))) for grid in grids]
+        return np.asarray(~np.any(valid, axis=0)).reshape(CELLS, CELLS)
 
     def one_signed(self, pair: int) -> bool:
         """Whether the sign that no real stencil shows has been sought, and not found."""

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from hint_adaptive.analysis.differences import WIDE
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.slices import Slice
+from hint_adaptive.analysis.smoothing import CENTRES, on_grid
 from hint_adaptive.study.records import Bools, Floats, Ints
 from hint_adaptive.study.results import CELLS
 
@@ -21,7 +22,6 @@ _BOXES = 128
 _MOVES = 4
 _NARROWEST = 0.03
 _HIDDEN = 48
-_CENTRES = (np.arange(CELLS) + 0.5) / CELLS
 
 
 def sobol(size: int, count: int, seed: np.random.Generator | int) -> Floats:
@@ -71,7 +71,9 @@ class Fitted:
     def on_lattice(self, draws: Floats, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
         """Stencils whose ends are among a hundred places on each axis. With `rng`, those shift at random as one."""
         cells = max(round(CELLS * (1 - self.step)), 1)
-        placed = (np.minimum(draws * cells // 1, cells - 1) + (rng.random(draws.shape[1]) if rng else 0.5)) / cells
+        placed = (
+            np.minimum(draws * cells // 1, cells - 1) + (rng.random(draws.shape[1]) if rng else 0.5)
+        ) / cells
         discrete = self.slice.differences.space.discrete[self.slice.axes]
         ends = self.slice.stencils(np.where(discrete, draws, placed), self.step)
         return np.where(discrete, ends[0], ends[0].round(12)), np.where(discrete, ends[1], ends[1].round(12))
@@ -80,10 +82,7 @@ class Fitted:
         """Around points at which the fit finds H large or itself wrong."""
         used = slice(None, None, 1 + len(self.fit.points) // 200)
         points, misfit = self.fit.points[used], np.abs(self.fit.misfit[used]) + 1e-300
-        size = (
-            np.abs(self.slice.derivatives(*self.on_lattice(points))).sum(axis=1)
-            + 1e-300
-        )
+        size = np.abs(self.slice.derivatives(*self.on_lattice(points))).sum(axis=1) + 1e-300
         chance = np.cumsum(size / size.sum() + misfit / misfit.sum() / 2)
         chosen = points[np.searchsorted(chance, (np.arange(_BOXES) + 0.5) / _BOXES * chance[-1])]
         reach = KDTree(self.fit.points).query(chosen, [min(4, len(points))], p=np.inf)[0]
@@ -121,9 +120,15 @@ class Fitted:
         weight = (density * part.works(draws) + 1e-12) / (
             density + 1e-12 + inside @ (1 / (high - low).prod(axis=1)) / _BOXES
         )
-        (lower, upper), turned = self.on_lattice(draws, rng if shifted else None), rng.random(draws.shape) < 0.5
+        (lower, upper), turned = (
+            self.on_lattice(draws, rng if shifted else None),
+            rng.random(draws.shape) < 0.5,
+        )
         base, far = np.where(turned, upper, lower), np.where(turned, lower, upper)
-        return Quadrature(base, far, weight / weight.sum(), part.derivatives(base, far))
+        weight /= weight.sum()
+        # A pair's mean is over the cores at which its own stencil is valid.
+        share = (weight[:, None] * part.holds(base, far)).sum(axis=0)
+        return Quadrature(base, far, weight, part.derivatives(base, far) / np.where(share, share, 1))
 
     def misfit_at(self, points: Floats) -> Floats:
         """The left-out errors of the nearest runs, over the gap between them."""
@@ -191,12 +196,14 @@ class Fitted:
         return base[best], far[best], size[best, every], np.hypot(doubt, least)
 
     def _field(self, which: int, centres: Floats, hidden: Floats) -> Floats:
-        """H as (hidden, centres, centres)."""
+        """H as (hidden, centres, centres); NaN where a stencil leaves the valid region."""
         part, (i, j) = self.slice, self.slice.places[which]
         ends = np.array(part.differences.space.stencils_at(part.embed(centres[:, None]), self.step))
         ends = ends[..., part.axes[[i, j]]].round(12)
         (first, rows), (second, columns) = (np.unique(ends[..., k], return_inverse=True) for k in (0, 1))
         planes = self.fit.planes((i, j), [first, second], hidden)
+        if part.differences.space.coupled[part.axes].any():
+            planes[~part.valid(on_grid(hidden, part.places[which], first, second))] = np.nan
         planes = (planes[:, rows[1]] - planes[:, rows[0]]) / (ends[1] - ends[0])[:, :1]
         return np.asarray((planes[..., columns[1]] - planes[..., columns[0]]) / (ends[1] - ends[0])[:, 1])
 
@@ -216,7 +223,7 @@ class Fitted:
         if not narrow:
             return draws, np.ones(count)
         # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
-        size = np.abs(self._field(which, _CENTRES[2::5], draws)).max(axis=(1, 2)) + 1e-300
+        size = np.nan_to_num(np.abs(self._field(which, CENTRES[2::5], draws))).max(axis=(1, 2)) + 1e-300
         density = 0.3 + 0.7 * size / size.mean()
         order = np.argsort(density, kind="stable")
         chosen = order[np.searchsorted(density[order].cumsum(), (np.arange(count) + 0.5) * 8)]
@@ -228,20 +235,16 @@ class Fitted:
 
     def _maps(self, which: int) -> Floats:
         hidden, weights = self._hidden(which)
-        field, share = (
-            self._field(which, _CENTRES, hidden),
-            weights[:, None, None] * self._works(which, hidden),
-        )
+        field = self._field(which, CENTRES, hidden)
+        share = weights[:, None, None] * self._works(which, hidden) * np.isfinite(field)
         total = share.sum(axis=0)
-        parts = [(np.maximum(sign * field, 0) * share).sum(axis=0) for sign in (-1, 1)]
+        parts = [(np.fmax(sign * field, 0) * share).sum(axis=0) for sign in (-1, 1)]
         return np.asarray(np.array(parts) / np.where(total, total, np.nan), "f4")
 
     def _works(self, which: int, hidden: Floats) -> Bools:
-        if not self.slice.has_gaps:
+        if not self.slice.failed.any():
             return np.ones((1, 1, 1), bool)
-        (i, j), coarse = self.slice.places[which], _CENTRES[2::4]
-        where = np.tile(hidden[:, None, None], (1, len(coarse), len(coarse), 1))
-        where[..., i], where[..., j] = coarse[:, None], coarse
+        where = on_grid(hidden, self.slice.places[which], CENTRES[2::4], CENTRES[2::4])
         works = self.slice.works(where.reshape(-1, hidden.shape[1])).reshape(where.shape[:3])
         return works.repeat(4, axis=1).repeat(4, axis=2)
 

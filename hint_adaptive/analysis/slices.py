@@ -182,12 +182,25 @@ class Slice:
         """The values that it fits, in its unit."""
         return np.asarray((self.values[self._used] - self.origin) / self.unit)
 
+    def valid(self, points: Floats) -> Bools:
+        """For (..., axes) points."""
+        valid, flat = np.ones(points.shape[:-1], bool), points.reshape(-1, len(self.axes))
+        for region in self._regions:
+            valid &= region.valid(flat[:, np.searchsorted(self.axes, region.indices)]).reshape(valid.shape)
+        return valid
+
+    def holds(self, base: Floats, far: Floats) -> Bools:
+        """(cores, pairs): whether all four corners of a stencil are valid."""
+        if not self._regions:
+            return np.ones((1, len(self.pairs)), bool)
+        every = range(len(self.pairs))
+        return np.column_stack(
+            [self.valid(self.corners(base, far, np.array([k]))).all(axis=1) for k in every]
+        )
+
     def works(self, points: Floats) -> Bools:
         """Whether a point is valid, and the nearest evaluated one gave a value."""
-        space, done = self.differences.space, self.failed | self.works_at
-        works = np.ones(len(points), bool)
-        for region in self._regions:
-            works &= region.valid(space.snap(self.embed(points))[:, region.indices])
+        works, done = self.valid(self.snap(points) if self._regions else points), self.failed | self.works_at
         if self.failed.any():
             works[works] = self.works_at[done][KDTree(self.points[done]).query(points[works])[1]]
         return works
@@ -226,8 +239,8 @@ class Slice:
         return lower[:, self.axes], upper[:, self.axes]
 
     def derivatives(self, base: Floats, far: Floats) -> Floats:
-        """The fit's H in its own unit, as (cores, pairs); 0 where a core does not step both."""
-        area = (far - base)[:, self.places].prod(axis=2)
+        """The fit's H in its own unit, as (cores, pairs); 0 where a core does not step both, or is not valid."""
+        area = (far - base)[:, self.places].prod(axis=2) * self.holds(base, far)
         return self.fit.stencils(base, far)[2][:, self.columns] / np.where(area, area, np.inf)
 
     def corners(self, base: Floats, far: Floats, which: Ints) -> Floats:

@@ -11,6 +11,15 @@ _WIDTHS = (np.inf, 24, 12, 6, 3, 1.5, 0.75)
 _STIFFNESS = np.array([64, 16, 4, 1, 0.25, 0.06])[:, None]
 _MOST_JUDGES = 20_000
 
+CENTRES = (np.arange(CELLS) + 0.5) / CELLS
+
+
+def on_grid(hidden: Floats, axes: Ints, first: Floats, second: Floats) -> Floats:
+    """(hidden, first, second, axes): each hidden point, moved over a grid of two axes."""
+    points = np.tile(hidden[:, None, None], (1, len(first), len(second), 1))
+    points[..., axes[0]], points[..., axes[1]] = first[:, None], second
+    return points
+
 
 def cells(position: Floats) -> Ints:
     """The flat index of the cell that holds each (n, 2) position."""

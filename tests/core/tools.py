@@ -13,16 +13,18 @@ def bump(*offsets, sharpness=12):
     return np.exp(-(sharpness**2) * sum(offset**2 for offset in offsets))
 
 
-def with_verdict(report, *verdicts, output=None):
-    return {"".join(entry.pair) for entry in report.ranking(output=output) if entry.verdict in verdicts}
+def _names(report, chosen):
+    return {"".join(report.evidence.space.pair_names(pair)) for pair in np.flatnonzero(chosen)}
 
 
 def seen(report, output=None):
-    return with_verdict(report, "confirmed", "undecided", output=output)
+    """As the ranking has them, without the fits that its other columns need."""
+    estimate = report.analysis(output).estimate
+    return _names(report, estimate.seen | estimate.confirmed)
 
 
 def confirmed(report, output=None):
-    return with_verdict(report, "confirmed", output=output)
+    return _names(report, report.analysis(output).estimate.confirmed)
 
 
 def holds(region, **point):
