@@ -1,5 +1,7 @@
 """The command line. Each command is loaded by name, and imports what it needs only when it runs."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +36,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Windows writes to a file or a pipe in a code page, which lacks most symbols.
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
         try:
             return super().invoke(ctx)
         except HintError as error:

@@ -21,10 +21,10 @@ def command(study_file: Path, workers: int | None) -> None:
     Nothing is stored.
     """
     from hint_adaptive import api, inputs
-    from hint_adaptive.workers.cores import usable_cores
+    from hint_adaptive.workers.cores import possible_workers, usable_cores
 
     file = inputs.read_study(study_file)
-    workers = file.workers if workers is None else workers
+    workers = possible_workers(file.workers if workers is None else workers)
     report = api.check(file.study, file.backend, workers)
     width = usable_cores() / max(file.backend.cpus, 1) if workers is None else workers
     width = max(1, int(min(width, file.backend.concurrency or width)))

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from hint_adaptive.system.unix import IS_UNIX
+
 
 @click.command("serve")
 @click.option(
@@ -20,6 +22,8 @@ import click
 @click.option("--ray-address", metavar="ADDRESS", help="A Ray cluster to use, instead of a private Ray.")
 def command(state: Path | None, host: str, port: int, workers: int | None, ray_address: str | None) -> None:
     """Run the service. The same command carries on after a stop or a crash."""
+    if not IS_UNIX:
+        raise click.ClickException("the service needs Linux or macOS; on Windows, use WSL")
     from hint_adaptive.service.server import serve
 
     raise SystemExit(serve(state, host, port, workers, ray_address))

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,7 +20,7 @@ from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.redaction import Redactor
 from hint_adaptive.system.digest import digest, file_digest
-from hint_adaptive.system.programs import Launcher
+from hint_adaptive.system.programs import open_launcher
 from hint_adaptive.system.supervisor import signal_name
 
 MAX_RESULTS_BYTES = 256 * 2**20
@@ -61,11 +62,7 @@ class CommandBackend(ExternalBackend):
             path
             for path in backend.files()
             if path.parent not in usual
-            and (
-                os.access(path, os.X_OK)
-                or _SCRIPT.fullmatch(path.name)
-                or any(map(path.is_relative_to, copied))
-            )
+            and (_is_program(path) or _SCRIPT.fullmatch(path.name) or any(map(path.is_relative_to, copied)))
         )
 
     def files(self) -> list[Path]:
@@ -101,7 +98,7 @@ class CommandBackend(ExternalBackend):
 
 def _program(name: str, folder: Path) -> str:
     path = (folder / os.path.expanduser(name)).absolute()
-    if found := shutil.which(path) or ("/" not in name and shutil.which(name)):
+    if found := shutil.which(path) or (not _has_folder(name) and shutil.which(name)):
         return str(Path(found).absolute())
     if os.path.isfile(path):
         raise SpecError(f"{path} is not executable; run chmod +x on it, or put its interpreter before it")
@@ -111,9 +108,22 @@ def _program(name: str, folder: Path) -> str:
             f"the program {name.partition(' ')[0]:.200} ... is not found; give each argument as an item of its own"
         )
     where = (
-        f"{path} does not exist" if "/" in name else f"{name!r:.200} is neither in {folder} nor on the PATH"
+        f"{path} does not exist"
+        if _has_folder(name)
+        else f"{name!r:.200} is neither in {folder} nor on the PATH"
     )
     raise SpecError(f"the program {where}")
+
+
+def _is_program(path: Path) -> bool:
+    """Windows goes by the name, and would call every file executable."""
+    if sys.platform == "win32":
+        return path.suffix.lower() in (".exe", ".com", ".bat", ".cmd")
+    return os.access(path, os.X_OK)
+
+
+def _has_folder(word: str) -> bool:
+    return "/" in word or os.sep in word
 
 
 def _split(word: str) -> tuple[str, str]:
@@ -125,7 +135,7 @@ def _split(word: str) -> tuple[str, str]:
 def _argument(word: str, folder: Path) -> str:
     option, value = _split(word)
     path = (folder / value).absolute()
-    if os.path.isfile(path) or ("/" in value and os.path.isdir(path)):
+    if os.path.isfile(path) or (_has_folder(value) and os.path.isdir(path)):
         return f"{option}{path}"
     if not option and _SCRIPT.fullmatch(value) and " " not in value:
         raise SpecError(f"the script {path} does not exist")
@@ -146,7 +156,7 @@ class _Program(Simulator):
         self._fixed = fixed
         self._stamps: list[tuple[int, int] | None] = []
         self._refuse_edits()
-        self._launcher = Launcher()
+        self._launcher = open_launcher()
         self._names = ("params.json", "results.json")
         self._environment = {}
         self._redact = Redactor(backend.command[1:], os.environ)
@@ -154,7 +164,7 @@ class _Program(Simulator):
             self._names = ("params.in", "results.out")
             # Under Dakota, a driver finds the programs beside it and those copied into the run's folder.
             usual = os.get_exec_path()
-            beside = [str(Path(word).parent) for word in backend.command if word.startswith("/")]
+            beside = [str(Path(word).parent) for word in backend.command if os.path.isabs(word)]
             folders = [".", *(folder for folder in beside if folder not in usual), *usual]
             self._environment["PATH"] = os.pathsep.join(folders)
             self._environment["DAKOTA_PARAMETERS_FILE"], self._environment["DAKOTA_RESULTS_FILE"] = (
@@ -164,7 +174,7 @@ class _Program(Simulator):
     def run(self, point: Mapping[str, Any], seed: Any) -> Any:
         self._refuse_edits()
         if self._launcher.closed:
-            self._launcher = Launcher()
+            self._launcher = open_launcher()
         backend = self._backend
         with self._launcher.folder() as folder:
             for path in backend.copy_files:

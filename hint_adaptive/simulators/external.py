@@ -1,6 +1,5 @@
 """What the kinds that are not Python functions have in common."""
 
-import ctypes
 import difflib
 import importlib
 import json
@@ -8,6 +7,7 @@ import math
 import os
 import sys
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -19,6 +19,7 @@ from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators.base import Backend
 from hint_adaptive.study.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
 from hint_adaptive.system.digest import file_digest
+from hint_adaptive.system.unix import IS_UNIX, c_library
 
 MOST_NUMBERS = 20
 """A vector of up to this many numbers is that many outputs, and a longer one a trace."""
@@ -75,20 +76,20 @@ def numbered(name: str, values: Any) -> dict[str, Any]:
 
 def solver_isolation() -> int:
     """Flags that keep a library to its own SUNDIALS. NEURON exports an older one, which would crash it."""
-    return getattr(os, "RTLD_DEEPBIND", 0) if hasattr(ctypes.CDLL(None), "N_VNew_Serial") else 0
+    return getattr(os, "RTLD_DEEPBIND", 0) if hasattr(c_library(), "N_VNew_Serial") else 0
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    flags = sys.getdlopenflags()
-    sys.setdlopenflags(flags | solver_isolation())
     try:
-        return importlib.import_module(module)
+        with ExitStack() as undo:
+            if IS_UNIX:
+                undo.callback(sys.setdlopenflags, flags := sys.getdlopenflags())
+                sys.setdlopenflags(flags | solver_isolation())
+            return importlib.import_module(module)
     except ImportError as error:
         raise SimulatorError(
             f'the {extra} kind needs an extra package ({error}). Run: pip install "hint-adaptive[{extra}]"'
         ) from error
-    finally:
-        sys.setdlopenflags(flags)
 
 
 class CrashError(SimulatorError):

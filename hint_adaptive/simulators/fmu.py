@@ -15,7 +15,7 @@ from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import CrashError, Outline, TimeCourseBackend, import_extra, require
 from hint_adaptive.simulators.fmu_instances import Log, load
 from hint_adaptive.simulators.fmu_solver import Solver
-from hint_adaptive.system.programs import Launcher
+from hint_adaptive.system.programs import open_launcher
 
 _MOST_STEPS = 10**7
 """Each step of a co-simulation is a call from Python, and a row in memory."""
@@ -131,7 +131,7 @@ class _Unit(Simulator):
             self._interval /= max(1, math.ceil(self._interval / step - 1e-9))
         Log.complaint = ""
         with ExitStack() as held:
-            self._folder = held.enter_context(held.enter_context(closing(Launcher())).folder()) / "fmu"
+            self._folder = held.enter_context(held.enter_context(closing(open_launcher())).folder()) / "fmu"
             try:
                 self._fmpy.extract(backend.path, self._folder)
                 self._instances = load(self._fmpy, self._folder, description, held)

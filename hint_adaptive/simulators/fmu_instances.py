@@ -15,6 +15,7 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.external import CrashError
 from hint_adaptive.simulators.snapshot import SnapshotImporter, take_snapshot
 from hint_adaptive.system.supervisor_main import die_with_parent
+from hint_adaptive.system.unix import IS_UNIX
 
 _WARNING = 1
 """FMI's status for a warning; those above it are errors."""
@@ -93,6 +94,8 @@ class _SoleInstances(Instances):
     """Such an FMU keeps its state in global variables, so each run gets a process of its own."""
 
     def __init__(self, fmpy: Any, folder: Path, description: Any) -> None:
+        if not IS_UNIX:
+            raise SimulatorError("it allows one instance in a process, which needs Unix's fork; use WSL")
         self._fmpy, self._folder, self._description = fmpy, folder, description
         self.run(lambda _: None)
 

@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _INSTALLED = tuple(
-    f"{Path(folder).resolve()}/"
+    Path(folder).resolve()
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
 )
 
@@ -27,7 +27,7 @@ def is_installed(file: str | Path) -> bool:
     """Whether a file is part of Python, of this package or of an installed one, and not a user's own."""
     path = Path(file).resolve()
     packaged = {"site-packages", "dist-packages"} & set(path.parts)
-    return bool(packaged) or str(path).startswith(_INSTALLED) or str(file).startswith("<frozen")
+    return bool(packaged) or any(map(path.is_relative_to, _INSTALLED)) or str(file).startswith("<frozen")
 
 
 def is_users(module: ModuleType | None) -> bool:

@@ -63,6 +63,6 @@ def sync_folder(folder: Path) -> None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        # A drop box cannot be opened, and some network file systems sync no folders.
+        # A drop box cannot be opened, nor any folder on Windows, and some network file systems sync no folders.
         if error.errno not in (errno.EACCES, errno.EINVAL):
             raise

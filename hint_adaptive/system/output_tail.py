@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_KEPT = 2**18
+KEPT_BYTES = 2**18
 """More than a program's longest argument, so that the cut never leaves the end of a secret in a message."""
 
 
@@ -50,7 +50,7 @@ class OutputTail:
     def _read(self) -> None:
         with self._lock, suppress(BlockingIOError):
             if self._open:
-                chunk = os.read(self._outlet, 4 * _KEPT)
+                chunk = os.read(self._outlet, 4 * KEPT_BYTES)
                 self._tail += chunk
-                del self._tail[:-_KEPT]
+                del self._tail[:-KEPT_BYTES]
                 self._open = bool(chunk)

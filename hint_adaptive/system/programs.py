@@ -1,18 +1,25 @@
-"""External programs, each run as a supervisor's child, in that child's scratch folder."""
+"""External programs, each run in a scratch folder."""
 
 import os
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.system.output_tail import OutputTail
+from hint_adaptive.system.output_tail import KEPT_BYTES, OutputTail
+from hint_adaptive.system.spawner import kill_tree
 from hint_adaptive.system.supervisor import Supervisor, model_environment
+from hint_adaptive.system.unix import IS_UNIX
 
 _TAIL_CHARACTERS = 1500
 
 
-class Launcher:
+class _SupervisedLauncher:
+    """Each program is a supervisor's child."""
+
     def __init__(self) -> None:
         self.closed = False
         self._stderr, self._stdout = OutputTail(), OutputTail()
@@ -47,7 +54,7 @@ class Launcher:
 
     def last_words(self, redact: Callable[[str], str]) -> str:
         """The end of the latest program's standard error or, if that is empty, of its standard output."""
-        return redact(self._stderr.text().strip() or self._stdout.text().strip())[-_TAIL_CHARACTERS:]
+        return _last_words(self._stderr.text(), self._stdout.text(), redact)
 
     def close(self) -> None:
         self.closed = True
@@ -63,3 +70,58 @@ class Launcher:
             if isinstance(error, EOFError | OSError):
                 raise SimulatorError("the process that supervises the program was killed") from None
             raise
+
+
+class _PlainLauncher:
+    """The same without `fork`. What a program leaves running stays, and so does its folder if we are killed."""
+
+    closed = False
+    _printed = ("", "")
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="hint-adaptive-", ignore_cleanup_errors=True) as self._folder:
+            yield Path(self._folder)
+
+    def run(self, arguments: list[str], environment: dict[str, str]) -> int:
+        # Unlike a pipe, a file never waits for a process that the program left behind.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            try:
+                program = subprocess.Popen(
+                    arguments,
+                    cwd=self._folder,
+                    env=model_environment(os.environ, threads=None) | environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                )
+            except OSError as error:
+                raise SimulatorError(
+                    f"{arguments[0]} cannot be started: {error.strerror}; put a script's interpreter before it"
+                ) from None
+            try:
+                return program.wait()
+            finally:
+                if program.poll() is None:
+                    kill_tree(program.pid)
+                    program.wait()
+                self._printed = _tail(stderr), _tail(stdout)
+
+    def last_words(self, redact: Callable[[str], str]) -> str:
+        return _last_words(*self._printed, redact)
+
+    def close(self) -> None:
+        self.closed = True
+
+
+def open_launcher() -> _SupervisedLauncher | _PlainLauncher:
+    return _SupervisedLauncher() if IS_UNIX else _PlainLauncher()
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(file.seek(0, os.SEEK_END) - KEPT_BYTES, 0))
+    return file.read().decode(errors="replace")
+
+
+def _last_words(stderr: str, stdout: str, redact: Callable[[str], str]) -> str:
+    return redact(stderr.strip() or stdout.strip())[-_TAIL_CHARACTERS:]

@@ -49,7 +49,7 @@ class Supervisor:
         finish: Callable[..., None] | None = None,
         detached: bool = False,
     ) -> None:
-        """Each child runs `serve(connection, scratch, *descriptors)`, or else is a program: see `Launcher`.
+        """Each child runs `serve(connection, scratch, *descriptors)`, or else is a program: see `programs`.
 
         The supervisor ends with `finish(*descriptors)`. If `detached`, it leaves our process tree, and so
         still cleans up after someone has killed that whole tree.

@@ -5,7 +5,6 @@ that its owner sends it starts a child, and reports the exit status when the chi
 owner's next byte kills the child and removes its scratch folder, and so does the owner's death.
 """
 
-import ctypes
 import faulthandler
 import json
 import os
@@ -22,9 +21,10 @@ from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, NoReturn
 
+from hint_adaptive.system.unix import c_library
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_libc = ctypes.CDLL(None)
 
 
 class Settings(NamedTuple):
@@ -79,7 +79,7 @@ def die_with_parent() -> None:
 
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
-        _libc.prctl(option, value, 0, 0, 0)
+        c_library().prctl(option, value, 0, 0, 0)
 
 
 def _scratch_folder(parent: str | None) -> "TemporaryDirectory[str]":

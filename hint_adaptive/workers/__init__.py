@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from hint_adaptive.simulators import Backend
 from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.base import Runner
-from hint_adaptive.workers.cores import check_workers
+from hint_adaptive.workers.cores import check_workers, possible_workers
 from hint_adaptive.workers.inline import InlineRunner
 from hint_adaptive.workers.pool import Pool
 
@@ -20,6 +20,7 @@ def open_runner(backend: Backend, study: Study, workers: int | None) -> Iterator
     Raises `SimulatorError` on entry if the simulator cannot be built.
     """
     check_workers(workers, local=False)
+    workers = possible_workers(workers)
     if workers == 0 and study.timeout is None:
         with closing(InlineRunner(backend, study)) as inline:
             yield inline

@@ -5,7 +5,7 @@ import threading
 import time
 
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.workers.cores import check_workers, usable_cores
+from hint_adaptive.workers.cores import check_workers, possible_workers, usable_cores
 from hint_adaptive.workers.hosts import Actor, Host, Resources
 from hint_adaptive.workers.startup import ensure_ray, has_users_ray, live_nodes, ray_fault
 
@@ -22,7 +22,7 @@ class Cluster:
         check_workers(workers, local=not address and not has_users_ray())
         if address and workers == 0:
             raise SpecError("workers=0 runs without Ray, so it takes no Ray address")
-        self._workers = workers
+        self._workers = workers = possible_workers(workers, address)
         self.uses_ray = workers != 0
         self._own_node = ensure_ray(address) if self.uses_ray else None
         self.local = not self.uses_ray or self._own_node is not None

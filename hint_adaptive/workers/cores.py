@@ -1,5 +1,7 @@
 """How many workers to start."""
 
+import functools
+import logging
 import math
 import os
 from contextlib import suppress
@@ -7,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 
 from hint_adaptive.errors import SpecError
+from hint_adaptive.system.unix import IS_UNIX, has_module
 
 MAX_WORKERS = 4096
 """On a cluster."""
@@ -37,3 +40,23 @@ def check_workers(workers: object, *, local: bool) -> None:
         isinstance(workers, bool) or not isinstance(workers, Integral) or not 0 <= int(workers) <= most
     ):
         raise SpecError(f"workers must be a whole number from 0 to {most}, not {workers!r:.80}")
+
+
+def possible_workers(workers: int | None, address: str | None = None) -> int | None:
+    """Where Ray cannot be used the default is 0, and asking for more is refused."""
+    if not IS_UNIX:
+        missing = "Ray workers need Linux or macOS (on Windows, use WSL)"
+    elif not has_module("ray"):
+        missing = "Ray is not installed (it has builds for Linux and for Macs with Apple silicon)"
+    else:
+        return workers
+    if workers or address:
+        raise SpecError(f"{missing}; workers=0 runs without it")
+    if workers is None:
+        _say_once(f"{missing}, so runs are made one at a time, as with workers=0.")
+    return 0
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)

@@ -1,6 +1,5 @@
 """Runs a simulator in the caller's own thread."""
 
-import ctypes
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from hint_adaptive.simulators import Backend
 from hint_adaptive.study.records import Ints, Job, Results
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.threads import shared
+from hint_adaptive.system.unix import c_library
 from hint_adaptive.workers.backlog import Backlog
 from hint_adaptive.workers.base import Load
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
@@ -114,7 +114,4 @@ def flush_output() -> None:
     with suppress(OSError, ValueError):
         if sys.__stdout__:
             sys.__stdout__.flush()
-    _libc.fflush(None)
-
-
-_libc = ctypes.CDLL(None)
+    c_library().fflush(None)

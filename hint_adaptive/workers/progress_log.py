@@ -1,6 +1,5 @@
 """Where each outcome is put as its run ends, so that it survives the process that made it."""
 
-import fcntl
 import io
 import math
 import os
@@ -14,6 +13,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from hint_adaptive.study.records import Job, Results
+from hint_adaptive.system.unix import IS_UNIX
 from hint_adaptive.workers.evaluator import Made, results_of
 from hint_adaptive.workers.outputs import Fault, gather
 
@@ -37,6 +37,10 @@ class Progress(NamedTuple):
 
 def log_file() -> IO[bytes]:
     """In memory where the system allows, so that a full disk costs no run."""
+    if not IS_UNIX:
+        return tempfile.NamedTemporaryFile("a+b", buffering=0)
+    import fcntl
+
     file: IO[bytes]
     if hasattr(os, "memfd_create"):
         file = io.FileIO(os.memfd_create("hint-progress"), "r+")
@@ -73,7 +77,11 @@ class ProgressLog:
         return _progress(self._contents(), job)
 
     def _contents(self) -> bytes:
-        return os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+        size = os.fstat(self.descriptor).st_size
+        if IS_UNIX:  # A forked child shares our position in the file.
+            return os.pread(self.descriptor, size, 0)
+        os.lseek(self.descriptor, 0, os.SEEK_SET)
+        return os.read(self.descriptor, size)
 
 
 def _progress(contents: bytes, job: Job) -> Progress | None:
@@ -91,6 +99,8 @@ def _progress(contents: bytes, job: Job) -> Progress | None:
 
 def recover(path: str, job: Job) -> Progress | None:
     """Reads the copy that a supervisor saves when its owner dies. Raises `OSError` if there is no whole one."""
+    import fcntl
+
     with Path(path).open("rb") as file:
         deadline = time.monotonic() + _RECOVERY_SECONDS
         while True:

@@ -1,9 +1,7 @@
 """One simulator instance in a child process, where a crash or a hang costs only the run that caused it."""
 
-import fcntl
 import math
 import os
-import signal
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
@@ -14,7 +12,9 @@ from typing import Any, NamedTuple
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Job
 from hint_adaptive.system.output_tail import OutputTail
+from hint_adaptive.system.spawner import Spawner
 from hint_adaptive.system.supervisor import CLOSE_SECONDS, Supervisor, model_environment, signal_name
+from hint_adaptive.system.unix import IS_UNIX, KILLED
 from hint_adaptive.workers.child import Answer, save_log, serve
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.progress_log import Progress, ProgressLog, log_file
@@ -55,6 +55,16 @@ class Sandbox:
         self._leaking = False
         self._changed: frozenset[str] = frozenset()
         self._child: Connection[Any, Any] | None = None
+        environment = model_environment(os.environ, threads=1)
+        self._supervisor = (
+            self._supervise(environment, log_path)
+            if IS_UNIX
+            else Spawner(serve, environment, self._file.name)
+        )
+
+    def _supervise(self, environment: dict[str, str], log_path: Path | None) -> Supervisor:
+        import fcntl
+
         descriptors, output = [self._log.descriptor], 2
         with ExitStack() as handed_over:
             if log_path:
@@ -63,13 +73,8 @@ class Sandbox:
                     saved = handed_over.enter_context(log_path.open("xb"))
                     fcntl.flock(saved, fcntl.LOCK_SH)
                     descriptors.append(saved.fileno())
-            self._supervisor = Supervisor(
-                serve,
-                model_environment(os.environ, threads=1),
-                stdout=output,
-                stderr=output,
-                descriptors=descriptors,
-                finish=save_log,
+            return Supervisor(
+                serve, environment, stdout=output, stderr=output, descriptors=descriptors, finish=save_log
             )
 
     def ready(self) -> None:
@@ -194,7 +199,7 @@ class Sandbox:
         if self._child is None:
             raise ConnectionError("the supervisor process ended")
         status = self._end_child()
-        if status == -signal.SIGKILL:
+        if status == KILLED:
             return Fault("memory", "the model's process was killed (SIGKILL), most likely for lack of memory")
         how = f"died of {signal_name(status)}" if status < 0 else f"exited with code {status}"
         return Fault("crash", f"the model's process {how}. {self._last_words()}".strip())

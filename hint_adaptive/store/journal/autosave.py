@@ -92,7 +92,9 @@ def _prune(folder: Path) -> None:
 def _remove(store: Path) -> bool:
     """Unless its study is running."""
     with suppress(OSError), lock(store):
-        for ending in ("", "-journal", ".lock"):
+        for ending in ("", "-journal"):
             Path(f"{store}{ending}").unlink(missing_ok=True)
+        with suppress(OSError):  # Windows removes no open file.
+            Path(f"{store}.lock").unlink()
         return True
     return False

@@ -1,6 +1,5 @@
 """Why a store cannot be used, in the system's own words."""
 
-import fcntl
 import os
 import sqlite3
 import tempfile
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hint_adaptive.errors import StoreError
+from hint_adaptive.system.unix import IS_UNIX
 
 _VAGUE = ("SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 _MARGIN = 2**16
@@ -39,10 +39,17 @@ def _imitate(path: Path, writing: int | None) -> None:
             file.write(os.urandom(writing + _MARGIN))
             file.flush()
             os.fsync(file.fileno())
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                raise OSError(f"its file system cannot lock files ({error.strerror})") from error
+            if IS_UNIX:
+                _try_lock(file.fileno())
     path.stat()
     if not os.access(path, os.R_OK if writing is None else os.R_OK | os.W_OK):
         raise PermissionError("Permission denied")
+
+
+def _try_lock(descriptor: int) -> None:
+    import fcntl
+
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        raise OSError(f"its file system cannot lock files ({error.strerror})") from error

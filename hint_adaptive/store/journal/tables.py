@@ -6,6 +6,7 @@ commit. Those must be there; of the latest commit's, a reader takes as many as i
 """
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -35,7 +36,9 @@ _TURN_BYTES = 2**23
 
 
 def connect(path: Path, options: str) -> sqlite3.Connection:
-    db = sqlite3.connect(f"{path.as_uri()}?{options}", _BUSY_SECONDS, uri=True, check_same_thread=False)
+    # SQLite takes no host, so that of a Windows share must be part of the path.
+    uri = re.sub("^file://(?!/)", "file:////", path.as_uri())
+    db = sqlite3.connect(f"{uri}?{options}", _BUSY_SECONDS, uri=True, check_same_thread=False)
     # Without it, SQLite reads nothing of a file that is shorter than its first page says.
     db.execute("PRAGMA writable_schema = ON")
     return db
