@@ -104,16 +104,26 @@ def detach(client: "Client", name: str) -> None:
 @click.option("--name", help="The study's name, instead of the file's.")
 @click.option("--budget", metavar="N|none", help="Evaluations in all; 'none' runs until paused.")
 @click.option("--simulator", help="An attached simulator to use, instead of the file's.")
+@click.option(
+    "--replace", is_flag=True, help="Delete a study of that name, once this one has passed its checks."
+)
 @click.option("--watch", "watching", is_flag=True, help="Watch it to its end.")
 @connected
 def submit(
-    client: "Client", file: Path, name: str | None, budget: str | None, simulator: str | None, watching: bool
+    client: "Client",
+    file: Path,
+    name: str | None,
+    budget: str | None,
+    simulator: str | None,
+    replace: bool,
+    watching: bool,
 ) -> None:
     """Start a study on the service.
 
     FILE is a study file. With --simulator it may be a parameter table.
     """
     changes: dict[str, Any] = {} if budget is None else {"budget": _budget(budget)}
+    changes["replace"] = replace
     if simulator and file.suffix.lower() != ".toml":
         status = client.create(name or file.stem, simulator, file, **changes)
     else:

@@ -1,6 +1,7 @@
 """From the model that someone chose on the page to a simulator's keys. None of its code runs here."""
 
 import ast
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -88,7 +89,7 @@ def function_of(keys: Mapping[str, Any]) -> str | None:
 
 
 def functions(files: Mapping[str, str]) -> list[str]:
-    """What could be the model, the likeliest first: what nothing else calls, and then what takes the most."""
+    """What could be the model, the likeliest first: it returns a value, nothing calls it, and it takes the most."""
     found, used = {}, set()
     for file, text in files.items():
         try:
@@ -100,10 +101,12 @@ def functions(files: Mapping[str, str]) -> list[str]:
                 arguments = [each for each in ast.walk(node) if isinstance(each, ast.arguments)]
                 count = max((len(x.args + x.kwonlyargs) + 2 * bool(x.kwarg) for x in arguments), default=0)
                 if count and not node.name.startswith("_"):
-                    found[file, node.name] = count
-                    inner = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
-                    used |= set(inner) - {node.name}
-    return [":".join(each) for each in sorted(found, key=lambda each: (each[1] in used, -found[each]))]
+                    answers = any(isinstance(each, ast.Return) and each.value for each in ast.walk(node))
+                    found[file, node.name] = not answers, -count
+                    if answers:
+                        used |= {x.id for x in ast.walk(node) if isinstance(x, ast.Name)} - {node.name}
+    order = sorted(found, key=lambda each: (found[each][0], each[1] in used, found[each][1]))
+    return [":".join(each) for each in order]
 
 
 def _snapshots(keys: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -172,5 +175,8 @@ def _with_source(
 def _name(keys: Mapping[str, Any]) -> str:
     """The model's file, without its folder or ending, or its function if that says more."""
     place, _, function = str(keys.get("target", "")).rpartition(":")
-    stem = PurePath(place if place.endswith(".py") else function or keys.get("path") or keys["kind"]).stem
+    # An interpreter's script says more than the interpreter. Any other argument may be a secret.
+    program, *scripts = keys.get("command") or [keys.get("path") or keys["kind"]]
+    file = next((word for word in scripts[:1] if os.path.isfile(word)), program)  # noqa: PTH113
+    stem = PurePath(place if place.endswith(".py") else function or file).stem
     return re.sub(r"[^\w-]+", "-", function or stem if stem == "model" else stem)[:40]

@@ -109,7 +109,7 @@ class Client(Connection):
             return self.create(simulator=simulator, **settings)
         if not settings.get("replace") and any(study.name == settings["name"] for study in self.studies()):
             raise ConflictError(
-                f"there is already a study named {settings['name']!r}; replace it, or give another name"
+                f"there is already a study named {settings['name']!r}; give another name, or --replace"
             )
         # The name follows the model, so an edited one is attached anew and an unchanged one is reused.
         mark = hashlib.sha256(folder.as_json(read.backend.model_dump()).encode()).hexdigest()[:8]

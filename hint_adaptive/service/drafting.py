@@ -17,15 +17,16 @@ from hint_adaptive.study.spec import Frozen, Parameter, Study, checked
 
 router = APIRouter(prefix="/v1", include_in_schema=False)
 
-_SHOWN_KEYS = ("end_time", "outputs")
-"""Those that a model file leaves to be guessed."""
-_SHOWN_SETTINGS = {"budget", "seed", "timeout", "prior", "constraints"}
+_SHOWN_KEYS = ("end_time", "outputs", "array")
+"""Those that a model leaves to be guessed."""
+_SHOWN_SETTINGS = {"budget", "seed", "timeout", "prior", "constraints", "description"}
 
 
 class Draft(Frozen):
     """What the form starts with."""
 
     name: str
+    kind: str
     parameters: list[Suggestion]
     settings: dict[str, Any]
     keys: dict[str, Any]
@@ -62,9 +63,13 @@ def draft_study(choice: ModelChoice, registry: TheRegistry) -> Draft:
     if record:
         settings, known = record.study.model_dump(include=_SHOWN_SETTINGS), record.study.parameters
     elif choice.example:
-        settings["budget"], known = EXAMPLES[choice.example].budget, EXAMPLES[choice.example].parameters
+        example = EXAMPLES[choice.example]
+        settings, known = (
+            settings | {"budget": example.budget, "description": example.question},
+            example.parameters,
+        )
     else:
-        known = _latest_parameters(registry, choice.simulator)
+        known = _latest_parameters(registry, keys) if choice.simulator else {}
     suggested, problem = [], None
     try:
         if not record or source != before:
@@ -73,6 +78,7 @@ def draft_study(choice: ModelChoice, registry: TheRegistry) -> Draft:
         problem = str(error)
     return Draft(
         name=choice.study or name,
+        kind=keys["kind"],
         parameters=_merged(known, suggested),
         settings=settings,
         keys={key: keys[key] for key in _SHOWN_KEYS if keys.get(key)},
@@ -105,10 +111,10 @@ def start_draft(start: Start, registry: TheRegistry) -> StudyStatus:
         ).status()
 
 
-def _latest_parameters(registry: Registry, simulator: str | None) -> dict[str, Parameter]:
+def _latest_parameters(registry: Registry, keys: dict[str, Any]) -> dict[str, Parameter]:
     """Ranges that someone has chosen for this simulator are better than a guess."""
-    own = [status for status in registry.statuses() if simulator and status.simulator == simulator]
-    return max(own, key=lambda status: str(status.created)).parameters if own else {}
+    own = [record for record in registry.records() if record.backend == keys]
+    return max(own, key=lambda record: record.created).study.parameters if own else {}
 
 
 def _merged(known: dict[str, Parameter], suggested: list[Suggestion]) -> list[Suggestion]:

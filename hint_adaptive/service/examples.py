@@ -23,6 +23,7 @@ def reaction(temperature=330.0, minutes=20.0, catalyst=1.0, purity=0.95):
 
 class Example(Frozen):
     question: str
+    about: str
     budget: int
     parameters: dict[str, Parameter] = Field(exclude=True)
     files: dict[str, str] = Field(default={}, exclude=True)
@@ -39,7 +40,8 @@ class Example(Frozen):
 
 EXAMPLES = {
     "reaction": Example(
-        question="What sets the yield of a two-step reaction? Ten lines of Python that you can change.",
+        question="What sets the yield of a two-step reaction?",
+        about="A few lines of Python that you can change.",
         budget=800,
         parameters={
             "temperature": Real(300, 360, unit="K"),
@@ -50,7 +52,8 @@ EXAMPLES = {
         files={"reaction.py": _REACTION},
     ),
     "nmda": Example(
-        question="When does one inhibitory event cut an NMDA spike short? From the HINT paper.",
+        question="When does one inhibitory event cut an NMDA spike short?",
+        about="From the HINT paper.",
         budget=3000,
         parameters={
             "g_nmda": Real(0, 0.008, unit="µS"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hint_adaptive import simulators
+from hint_adaptive.errors import SimulatorError
 from hint_adaptive.inputs.template import outline_of, parameter_line
 from hint_adaptive.service.isolation import IMPORT_SECONDS, ChildProcess
 from hint_adaptive.simulators.external import ExternalBackend
@@ -37,7 +38,12 @@ def _read(_: Callable[[], None], keys: Mapping[str, Any], folder: Path) -> Outli
     backend = simulators.parse_backend(keys, folder)
     if not isinstance(backend, ExternalBackend | simulators.PythonBackend) or keys.get("array"):
         return Outlined({}, [])
-    found, given = outline_of(backend), {**keys.get("options", {}), **keys.get("fixed", {})}
+    try:
+        found = outline_of(backend)
+    except SimulatorError as error:
+        # A model that fails as it is imported is mended from the line of its own error.
+        raise error.__cause__ or error from None
+    given = {**keys.get("options", {}), **keys.get("fixed", {})}
     suggestions = [
         Suggestion(
             name=name,

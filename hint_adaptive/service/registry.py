@@ -189,6 +189,9 @@ class Registry:
         found += [StudyStatus(name=n, state="failed", message=why) for n, why in self._damaged.copy().items()]
         return sorted(found, key=lambda status: status.name)
 
+    def records(self) -> list[StudyRecord]:
+        return [study.record for study in list(self._studies.values())]
+
     def _probe(self, backend: Backend, parameters: Sequence[str] = ()) -> None:
         if not isinstance(backend, ToldBackend):
             self.pool.probe(backend, parameters)

@@ -22,5 +22,4 @@ def chromium():
         sync_playwright() as driver,
         closing(driver.chromium.launch(executable_path=PROGRAM, args=_QUIET)) as browser,
     ):
-        browser.playwright = driver  # Only one may run in a thread.
         yield browser

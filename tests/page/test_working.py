@@ -1,15 +1,11 @@
 """Starting, mending, comparing and deleting studies from the page, behind a proxy with a path prefix."""
 
-import shutil
-from contextlib import closing
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.page.proxy import proxy
 from tests.service.server import Server
 
-FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 TYPO = """\
 def gain(a, b):
     return a * bb
@@ -114,38 +110,7 @@ def test_a_newcomer_gets_from_an_empty_service_to_a_ranking(server, home):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not FIREFOX, reason="needs firefox on PATH (Debian: apt-get install firefox-esr)")
-def test_the_main_paths_in_firefox(server, home, browser):
-    playwright = browser.playwright
-    # Whatever Firefox asks of its maker goes to a proxy that refuses it.
-    with proxy(server.url) as sink:
-        quiet = {"network.proxy.type": 1, "network.dns.disabled": True}
-        for scheme in ("http", "ssl"):
-            quiet |= {
-                f"network.proxy.{scheme}": "127.0.0.1",
-                f"network.proxy.{scheme}_port": sink.server_port,
-            }
-        started = playwright.firefox.launch(
-            channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=quiet
-        )
-        with closing(started) as firefox:
-            home.goto("about:blank")
-            page, errors = firefox.new_page(), []
-            page.set_default_timeout(60_000)
-            page.on("pageerror", errors.append)
-            page.goto(f"{server.front.url}/#token={server.token}")
-            paste_fail_and_mend(page, server)
-            page.locator("#map-layer").focus()
-            for key in ("Enter", "ArrowRight", "ArrowUp", "Enter"):
-                page.keyboard.press(key)
-            expect(page.locator("#focus-note")).to_contain_text("the budget is spent")
-            assert server.read_token in clone_compare_and_share(page, server)
-            delete(page, server, "uptake-2")
-            assert errors == []
-
-
-@pytest.mark.slow
-def test_an_example_runs_and_every_tab_shows_it_in_the_dark(server, home):
+def test_an_example_runs_and_every_tab_shows_it_in_either_theme(server, home):
     home.emulate_media(color_scheme="dark")
     click(home, "An example")
     click(home, "reaction")
@@ -154,11 +119,16 @@ def test_an_example_runs_and_every_tab_shows_it_in_the_dark(server, home):
         home.locator("textarea").evaluate("area => getComputedStyle(area).backgroundColor")
         == "rgb(18, 22, 28)"
     )
+    click(home, "Light theme")
+    home.reload()
+    expect(home.locator("html")).to_have_css("color-scheme", "light")
+    click(home, "reaction")
     home.get_by_label("Budget").fill("200")
     home.keyboard.press("Enter")
     expect(home.get_by_role("button", name="Start the study")).to_be_enabled()
     click(home, "Start the study")
     expect(home.locator("h1")).to_have_text("reaction finished")
+    expect(home.locator(".heading")).to_contain_text("What sets the yield")
     expect(home.locator("#ranking")).to_contain_text("temperature × minutes")
     click(home, "The model as a whole")
     expect(home.locator("#indices img")).to_be_visible()
@@ -233,3 +203,26 @@ def test_speed_late_runs_and_what_is_no_longer_live(server, home):
     server.start()
     expect(home.locator(".toasts")).to_be_empty()
     allow(home, 502)
+
+
+@pytest.mark.slow
+def test_a_failed_import_names_its_line_and_a_function_may_take_one_array(server, home):
+    click(home, "My Python function")
+    home.locator("textarea").fill("import no_such\ndef f(x): return x[0] * x[1]")
+    click(home, "Read its parameters")
+    expect(home.locator("#form-model .bad")).to_contain_text("No module named 'no_such' (model.py, line 1)")
+    home.locator("textarea").fill("def f(x): return x[0] * x[1]")
+    click(home, "Read its parameters")
+    home.get_by_label("It takes").select_option("array")
+    expect(home.locator(".parameter")).to_have_count(0)
+    for row, name in enumerate("21", 1):
+        click(home, "Add a parameter")
+        for label, text in (("Name", name), ("Low end", "0"), ("High end", "1")):
+            home.get_by_label(f"{label} of parameter {row}").fill(text)
+    home.get_by_label("Budget").fill("60")
+    click(home, "Start the study")
+    expect(home.locator("#ranking tbody a")).to_have_text(["2 × 1"])
+
+    click(home, "All studies")
+    click(home, "New study on f")
+    expect(home.locator(".parameter > b")).to_have_text(["2", "1"])

@@ -44,6 +44,7 @@ def test_a_study_from_submit_to_delete(run):
     assert watched.endswith("mine: finished; 200/200 evaluations; leading: a × c\n")
     assert json.loads(run("rank mine --by global --json"))["interactions"][0]["pair"] == ["a", "c"]
     assert "already a study named 'mine'" in run("submit mine.toml", status=1)
+    assert "200 evaluations" in run("submit mine.toml --replace")
     assert "running" in run("budget mine none")
     assert "running" in run("focus mine --pair a c --box a -.5 0")
     assert "paused" in run("pause mine")

@@ -121,8 +121,8 @@ def test_a_model_file_gives_its_parameters_and_runs(server):
 
 
 def test_the_likeliest_function_is_the_one_that_nothing_calls():
-    source = "def wide(a, b, c, d): pass\ndef model(a, b): return wide(a, b, 0, 0)\ndef main(): model(1, 2)"
-    assert functions({"m.py": source, "broken.py": "def ("}) == ["m.py:model", "m.py:wide"]
+    source = "def wide(a, b, c): return a\ndef model(a, b): return wide(a, b, 0)\ndef plot(a, b, c, d): model(a, b)"
+    assert functions({"m.py": source, "broken.py": "def ("}) == ["m.py:model", "m.py:wide", "m.py:plot"]
 
 
 def test_a_messages_own_brackets_are_no_traceback():

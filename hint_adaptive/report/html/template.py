@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 _SHARED_SCRIPTS = ("dom.js", "pictures.js", "study.js")
 _LIVE_SCRIPTS = (
     *("service", "status", "views", "session", "widgets", "home", "steering", "results", "evaluations"),
-    *("study_page", "compare", "form_parameters", "form_model", "form"),
+    *("study_page", "compare", "form_parameters", "form_model", "form", "theme"),
 )
 
 

@@ -14,7 +14,7 @@ function app() {
   const age = signedIn && ageNotice();
   return h("div", {},
     masthead(h("nav", {}, h("a", { class: "brand", href: "#" }, "hint-adaptive"), page.title && h("a", { href: "#" }, "All studies")),
-      role && [isOperator() ? "Operator " : "Read only ", !page.open && button("Read-only link", share, { class: "quiet" }), button("Sign out", leave, { class: "quiet" })]),
+      role && [isOperator() ? "Operator " : "Read only ", !page.open && button("Read-only link", share, { class: "quiet" }), themeButton(), button("Sign out", leave, { class: "quiet" })]),
     h("div", { class: "toasts", role: "status" },
       age && h("p", { class: `banner ${state.trouble ? "bad" : ""}` }, age),
       signedIn && refusal && h("p", { class: "banner bad" }, refusal, " ", button("Dismiss", () => update({ refusal: null }))),

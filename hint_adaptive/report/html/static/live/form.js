@@ -36,14 +36,14 @@ function suggestedName({ like, mending, draft }) {
 
 async function startStudy(name) {
   const { form } = state;
-  const { budget, seed, timeout, prior, constraints } = form.settings;
+  const { budget, seed, timeout, prior, constraints, description } = form.settings;
   const before = namesake(name);
   const worthless = before?.state === "failed" && before.evaluations === before.failures;
   if (before && !worthless && !confirm(`Replace “${name}”? Its ${count(before.evaluations)} evaluations are deleted for good.`)) return;
   if (!budget && !confirm("With no budget, this study runs until you pause it. Let it?")) return;
   const same = (key, typed) => form.like && form.source === "study" && typed === [form.draft.settings[key]].flat().join("; ");
   const settings = {
-    name, prior,
+    name, prior, description,
     budget: budget ? Number(budget) : null,
     timeout: timeout ? Number(timeout) : null,
     ...(!same("seed", seed) && { seed }),
@@ -68,7 +68,8 @@ function settingsCard(form, name) {
     h("div", { class: "fields" },
       field("Name", { value: name, required: true, oninput: (event) => editForm({ name: event.target.value }) },
         before && `This replaces the study of that name, and deletes its ${count(before.evaluations)} evaluations.`),
-      field("Budget", { type: "number", min: 1, placeholder: "no end", ...bound("budget") }, "Runs of the model in all. You can raise it later.")),
+      field("Budget", { type: "number", min: 1, placeholder: "no end", ...bound("budget") }, "Runs of the model in all. You can raise it later."),
+      field("Question", { maxlength: 2000, placeholder: "optional", ...bound("description") }, "It heads the study's page and its report.")),
     h("details", {}, h("summary", {}, "More settings"),
       h("div", { class: "fields" },
         field("Constraints", { placeholder: "a + b <= 1; c > a", ...bound("constraints") }, "Conditions that every run meets."),

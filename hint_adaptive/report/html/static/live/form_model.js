@@ -40,7 +40,7 @@ async function takeFiles({ target }) {
   readModel();
 }
 
-function sourceEditor({ source, files, draft, chosenFunction, sheet, unread, request }) {
+function sourceEditor({ source, files, draft, chosenFunction, sheet, unread, request, keys }) {
   const shown = Object.entries({ ...(source === "code" ? !Object.keys(files).length && { "model.py": "" } : draft?.files), ...files });
   if (!shown.length) return null;
   const editor = ([file, text]) => h("label", { class: "source" }, h("small", {}, file),
@@ -51,13 +51,20 @@ function sourceEditor({ source, files, draft, chosenFunction, sheet, unread, req
     editForm({ chosenFunction: event.target.value });
     readModel();
   };
+  function setArray(event) {
+    editForm({ keys: { ...keys, array: Boolean(event.target.value) } });
+    readModel();
+  }
+  const array = keys.array ?? draft?.keys.array;
   const functions = [...new Set([draft?.function, ...(draft?.functions ?? [])])].filter(Boolean);
   return [
     h("div", {}, shown.map(editor)),
     h("div", { class: "controls" },
       button("Read its parameters", readModel, { class: unread && "primary", disabled: Boolean(request) || !(draft || unread) }),
       h("label", { class: "button" }, "Choose .py files…", h("input", { type: "file", accept: ".py", multiple: true, onchange: takeFiles, class: "unseen" })),
-      functions.length > 1 && h("label", {}, "Function ", choiceOf({ value: chosenFunction ?? draft.function, onchange }, functions.map((each) => [each])))),
+      functions.length > 1 && h("label", {}, "Function ", choiceOf({ value: chosenFunction ?? draft.function, onchange }, functions.map((each) => [each]))),
+      (array || draft?.parameters.length === 1) && h("label", {}, "It takes ",
+        choiceOf({ value: array ? "array" : "", onchange: setArray }, [["", "each parameter by name"], ["array", "one array of the parameters, in order"]]))),
     source === "code" && hint("It takes the parameters by name and returns a number, a dict of numbers or a trace. It runs on the service's machine. ",
       "Choose with it any of your files that it imports. If it reads data files, give its path instead."),
   ];
@@ -80,8 +87,8 @@ function picker({ source, pick, mending, draft, files }) {
     button([h("b", {}, name), h("small", {}, about)], () => chooseModel(source, name), { "aria-pressed": String(name === pick), ...props });
   if (source === "simulator") return h("div", { class: "choices" }, state.simulators.map(({ name, kind }) => tile(name, kind)));
   if (source === "example") {
-    return h("div", { class: "choices" }, Object.entries(state.examples ?? {}).map(([name, { question, needs }]) =>
-      tile(name, needs ? `${question} It needs ${needs} to be installed.` : question, { disabled: Boolean(needs) })));
+    return h("div", { class: "choices" }, Object.entries(state.examples ?? {}).map(([name, { question, about, needs }]) =>
+      tile(name, `${question} ${needs ? `It needs ${needs} to be installed.` : about}`, { disabled: Boolean(needs) })));
   }
   if (source === "path") {
     const read = () => state.form.pick.trim() && chooseModel("path", state.form.pick);
@@ -91,6 +98,8 @@ function picker({ source, pick, mending, draft, files }) {
         h("input", { class: "wide", value: pick, "aria-label": "Path", placeholder: "/home/me/model.py", onkeydown, oninput: (event) => editForm({ pick: event.target.value, draft: null, request: null, files: {} }) }),
         button("Read it", read, { class: !draft && "primary" })),
       hint("On the service's machine: model.py, model.py:simulate, model.xml, problem.yaml, model.fmu, network.onnx, a UM-Bridge address, or a program with its arguments."),
+      draft?.kind === "command" && h("p", { class: "banner" }, "For each run, the program gets two more arguments: a JSON file of the parameters, " +
+        "and a file to write the outputs to, as in {\"y\": 1.5}."),
     ];
   }
   if (!mending || !draft || source !== "study") return null;

@@ -47,6 +47,7 @@ function parameterRow(row, index) {
     : kind === "choices" ? field("text", "Choices", { required: true, placeholder: "low, high" })
     : kind === "value" ? field("text", "Value", { required: true })
     : [end("low", "Low end"), "to", end("high", "High end")];
+  const { weights } = asParameter(row);
   const kinds = Object.entries(KINDS).filter(([each]) => each !== "distribution" || parameter?.distribution);
   return h("div", { class: "parameter" },
     added ? field("name", "Name", { required: kind !== "omitted", placeholder: "name" }) : h("b", {}, name),
@@ -54,7 +55,7 @@ function parameterRow(row, index) {
     h("div", { class: "ends" }, values),
     h("div", {}, kind !== "omitted" && field("unit", "Unit", { placeholder: "unit" })),
     h("small", {}, guessed && !row.edited && kind !== "omitted" && h("span", { class: "guess" }, usual ? "a guess; " : "a guess"),
-      kind === "distribution" ? asRow({ parameter }).text : usual && `the model has ${usual}`));
+      kind === "distribution" ? asRow({ parameter }).text : weights ? `weights ${weights.join(", ")}` : usual && `the model has ${usual}`));
 }
 
 function parametersCard({ rows }) {

@@ -55,7 +55,7 @@ function messageBanner({ name, state: now, message, late, created }) {
     h("p", { class: `banner ${now === "failed" ? "bad" : ""}` }, message),
     isOperator() && now === "failed" && created && h("p", { id: "replacing" },
       linkTo("Mend the model", { new: "mend", like: name }, { class: "button primary" }), " ",
-      h("small", {}, "Try again runs the study's own copy of the model, so it does not see an edit to a file.")),
+      h("small", {}, "Try again is for a cause outside the model: it does not take an edit to the model's files.")),
   ];
 }
 
@@ -85,7 +85,8 @@ function studyPage() {
   return [
     h("div", { class: "heading" },
       h("div", {}, h("h1", {}, status.name, " ", stateBadge(status.state)),
-        status.created && hint(`${Object.keys(status.parameters).length} parameters · simulator ${status.simulator}`)),
+        status.created && hint(`${Object.keys(status.parameters).length} parameters · simulator ${status.simulator}`),
+        status.settings.description && h("p", {}, status.settings.description)),
       isOperator() && status.created && controls(status)),
     studyActions(status),
     h("div", {}, messageBanner(status)),

@@ -22,7 +22,7 @@ function counted(asked) {
 // For a view that is drawn from the same results as the ranking.
 function following(asked, ranking) {
   const { status } = asked;
-  return { ...asked, evaluations: ranking.evaluations, edition: `${editionOf({ ...status, ...ranking })} ${status.budget}` };
+  return { ...asked, evaluations: ranking.evaluations, edition: `${editionOf({ ...status, ...ranking })} ${status.budget} ${status.settings.timeout}` };
 }
 
 const rankingView = (status, output) => counted(view(status, "/views/ranking", { output }));
