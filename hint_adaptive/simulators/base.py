@@ -55,6 +55,14 @@ class Backend(Frozen, ABC):
         """The files that define the model."""
         return []
 
+    def portable_files(self) -> list[Path]:
+        """The files and folders to send to a node that lacks them. A kind that lists any also has `moved`."""
+        return []
+
+    def moved(self, places: Mapping[Path, Path]) -> Self:
+        """A copy that uses the copies of its `portable_files`."""
+        return self
+
     def fingerprint(self) -> dict[str, str]:
         """What identifies the model, under labels that can name a difference. Moving a model keeps it.
 

@@ -3,12 +3,14 @@
 # Unlike Path's tests, os.path's take any text, such as a whole script after -c.
 # ruff: noqa: PTH111, PTH112, PTH113, PTH117
 
+import filecmp
 import json
 import os
 import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,6 +21,7 @@ from hint_adaptive.simulators import exchange
 from hint_adaptive.simulators.base import Simulator
 from hint_adaptive.simulators.external import CrashError, ExternalBackend
 from hint_adaptive.simulators.redaction import Redactor
+from hint_adaptive.simulators.snapshot import take_snapshot
 from hint_adaptive.system.digest import digest, file_digest
 from hint_adaptive.system.programs import open_launcher
 from hint_adaptive.system.supervisor import signal_name
@@ -70,6 +73,32 @@ class CommandBackend(ExternalBackend):
         copied = [file for path in self.copy_files for file in (path, *sorted(path.rglob("*")))]
         inputs = [path for path in named if path.suffix not in _WRITTEN] + copied
         return [path for path in inputs if os.path.isfile(path)]
+
+    def portable_files(self) -> list[Path]:
+        """With the neighbours that a Python script imports, and without an installed program."""
+        self.check_unchanged()
+        program = Path(self.command[0])
+        installed = (
+            str(program.parent) in os.get_exec_path() or (program.parent.parent / "pyvenv.cfg").exists()
+        )
+        paths = [path for path in self.files() if not (installed and path == program)]
+        for script in [path for path in paths if path.suffix == ".py"]:
+            with suppress(SpecError):  # Python says so itself if it cannot read the script.
+                paths += [script.parent / name for name in take_snapshot(script.parent, script).files]
+        for copied in self.copy_files:
+            for folder, _, names in os.walk(copied, followlinks=True):
+                paths += [Path(folder), *(Path(folder, name) for name in names)]
+        return paths
+
+    def moved(self, places: Mapping[Path, Path]) -> Self:
+        program = Path(self.command[0])
+        alone = sum(path.is_relative_to(program.parent) for path in places) == 1
+        # One that the node has too, such as /opt/julia/bin/julia, needs what lies around it there.
+        if alone and program in places and program.is_file() and filecmp.cmp(program, places[program], False):
+            places = {path: place for path, place in places.items() if path != program}
+        command = [f"{option}{places.get(Path(value), value)}" for option, value in map(_split, self.command)]
+        changes = {"command": tuple(command), "copy_files": tuple(places[path] for path in self.copy_files)}
+        return super().moved(places).model_copy(update=changes)
 
     def fingerprint(self) -> dict[str, str]:
         words = [

@@ -158,6 +158,10 @@ class ExternalBackend(Backend):
                     f"{name} has changed; restore it, or start anew with the edited model"
                 )
 
+    def moved(self, places: Mapping[Path, Path]) -> Self:
+        digests = {str(places.get(Path(name), name)): digest for name, digest in self.digests.items()}
+        return self.model_copy(update={"digests": digests})
+
     def _pinned(self, paths: Iterable[Path]) -> Self:
         try:
             return self.model_copy(
@@ -188,6 +192,13 @@ class FileBackend(ExternalBackend):
 
     def files(self) -> list[Path]:
         return [self.path]
+
+    def portable_files(self) -> list[Path]:
+        self.check_unchanged()
+        return [self.path, *self.files()]
+
+    def moved(self, places: Mapping[Path, Path]) -> Self:
+        return super().moved(places).model_copy(update={"path": places[self.path]})
 
 
 class IntegratedBackend(FileBackend):

@@ -70,8 +70,8 @@ def model_files(model: Path) -> list[Path]:
         with suppress(OSError, ValueError, ElementTree.ParseError):  # Loading says what is wrong.
             for definition in ElementTree.parse(path).iterfind(_EXTERNAL):
                 sources = (value for key, value in definition.items() if key.endswith("}source"))
-                source = (path.parent / next(sources, "").removeprefix("file:")).resolve()
-                if source.is_file() and source not in map(Path.resolve, found):
+                source = path.parent / next(sources, "").removeprefix("file:")
+                if source.is_file() and source.resolve() not in map(Path.resolve, found):
                     found.append(source)
     return found
 

@@ -17,9 +17,7 @@ _MAX_BATCH_BYTES = 32_000_000
 
 class Backlog:
     def __init__(self, timeout: float | None = None, width: int = 1) -> None:
-        self._aim = max(_BATCH_SECONDS, width / _CALLS_A_SECOND)
-        self.time_limit = 2 * self._aim
-        """The seconds after which a worker hands back what is left of its batch."""
+        self.width = width
         self.timeout = timeout
         self._fastest = math.inf
         self._jobs: deque[Job] = deque()
@@ -29,6 +27,15 @@ class Backlog:
 
     def __len__(self) -> int:
         return sum(map(len, self._jobs))
+
+    @property
+    def _aim(self) -> float:
+        return max(_BATCH_SECONDS, self.width / _CALLS_A_SECOND)
+
+    @property
+    def time_limit(self) -> float:
+        """The seconds after which a worker hands back what is left of its batch."""
+        return 2 * self._aim
 
     def put(self, job: Job, *, first: bool = False) -> None:
         if len(job):

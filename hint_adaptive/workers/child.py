@@ -41,9 +41,12 @@ def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int |
     with suppress(OSError):  # When memory runs out, the kernel should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
     log = ProgressLog(descriptor)
-    spec: WorkerSpec = owner.recv()
+    spec: WorkerSpec
+    spec, with_files = owner.recv()
+    places = spec.manifest.receive(owner, Path(scratch, "files")) if with_files else None
     try:
         backend = _prepare(spec, scratch)
+        backend = backend.moved(places) if places else backend
         # Other kinds give each instance its own files.
         tracker = FileTracker() if isinstance(backend, PythonBackend) else None
         evaluator = Evaluator(backend, spec.parameters)

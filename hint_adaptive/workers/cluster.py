@@ -3,13 +3,18 @@
 import math
 import threading
 import time
+from typing import Any
 
 from hint_adaptive.errors import SimulatorError, SpecError
+from hint_adaptive.simulators import Backend
 from hint_adaptive.workers.cores import check_workers, possible_workers, usable_cores
 from hint_adaptive.workers.hosts import Actor, Host, Resources
-from hint_adaptive.workers.startup import ensure_ray, has_users_ray, live_nodes, ray_fault
+from hint_adaptive.workers.shipping import Manifest, pack
+from hint_adaptive.workers.startup import ensure_ray, has_users_ray, live_nodes, ray_fault, running_ray
 
 _NODES_SECONDS = 2.0
+_NODE_TYPE = "ray.io/node-group"
+"""A label of the nodes that an autoscaler manages."""
 _spares: dict[str, list[Actor]] = {}
 """Idle actors of our own Ray, by its node, for the next study in this process."""
 _spares_lock = threading.Lock()
@@ -27,6 +32,8 @@ class Cluster:
         self._own_node = ensure_ray(address) if self.uses_ray else None
         self.local = not self.uses_ray or self._own_node is not None
         """Whether every worker is on this machine, and ours to hand out."""
+        self.may_grow = False
+        """Whether nodes are to be expected: it has an autoscaler, or nothing but a head without CPUs."""
         self._nodes: list[Resources] = []
         self._looked = -math.inf
         self._fault: str | None = None
@@ -37,14 +44,18 @@ class Cluster:
         if time.monotonic() < self._looked + _NODES_SECONDS or (self._nodes and not self.uses_ray):
             return False
         self._looked = time.monotonic()
-        found: list[dict[str, float]] = [{"GPU": math.inf}]
+        found: list[dict[str, Any]] = [{"Resources": {"GPU": math.inf}}]
         if self.uses_ray:
             try:
                 found = live_nodes()
             except Exception:
                 return False  # The next call to an actor reports what is wrong.
         own = max(self._workers or 0, usable_cores()) if self.local else 0
-        self._nodes = [Resources(own or node.get("CPU", 0), node.get("GPU", 0)) for node in found]
+        sizes = [node["Resources"] for node in found]
+        self._nodes = [Resources(own or size.get("CPU", 0), size.get("GPU", 0)) for size in sizes]
+        self.may_grow = not self.local and (
+            not self.total.cpus or any(_NODE_TYPE in node["Labels"] for node in found)
+        )
         return True
 
     @property
@@ -59,6 +70,11 @@ class Cluster:
         return max(1, int(self.total.cpus) if self._workers is None else int(self._workers))
 
     @property
+    def wanted(self) -> int:
+        """How many workers to ask an autoscaler for. Without a number, no more than the first."""
+        return int(self._workers or 1)
+
+    @property
     def total(self) -> Resources:
         return Resources(sum(node.cpus for node in self._nodes), sum(node.gpus for node in self._nodes))
 
@@ -70,11 +86,23 @@ class Cluster:
         self.refresh()
         if fault := self.fault:
             raise SimulatorError(fault)
-        if not self.room(needs):
-            sizes = "; ".join(sorted({str(node) for node in self._nodes}))
-            raise SimulatorError(
-                f"the simulator asks for {needs}, and no node has that much (they have {sizes})"
-            )
+        if not self.room(needs) and not self.may_grow:
+            raise SimulatorError(self.shortage(needs))
+
+    def shortage(self, needs: Resources) -> str:
+        sizes = "; ".join(sorted({str(node) for node in self._nodes}))
+        return f"the simulator asks for {needs}, and no node has that much (they have {sizes})"
+
+    def share(self, backend: Backend) -> tuple[Manifest, Any]:
+        """What other nodes need of a model's files, and a reference that keeps them in Ray's store."""
+        if self.local or not (paths := backend.portable_files()):
+            return Manifest(), None
+        manifest, contents = pack(paths)
+        ray = running_ray()
+        try:
+            return manifest, ray.put(contents)
+        except ray.exceptions.RayError as error:
+            raise SimulatorError(f"Ray cannot hold the model's files: {error}") from None
 
     def reserved(self, needs: Resources) -> Resources:
         """What to ask of Ray. Our own Ray's CPUs are fixed at its start, so the pool alone counts those."""

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.progress_log import Progress, recover
 from hint_adaptive.workers.sandbox import Sandbox
 from hint_adaptive.workers.startup import running_ray
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 _RECOVERY_SECONDS = 8.0
 
@@ -41,14 +41,9 @@ class LostError(Exception):
         self.fault = Fault(kind, message)
 
 
-class WorkerStartError(SimulatorError):
-    """Ray did not start an actor."""
-
-
 class Host:
     """A sandbox under this process."""
 
-    START_SECONDS = 120.0
     reserved = Resources(0, 0)
 
     def __init__(self) -> None:
@@ -58,6 +53,10 @@ class Host:
         """Returns False if it stopped being wanted first."""
         self.call("ready")
         return True
+
+    def load(self, spec: WorkerSpec, files: Any) -> bool:
+        """Builds the simulator, and returns whether it is vectorized. `files` is from `Cluster.share`."""
+        return bool(self.call("load", spec))
 
     def recover(self, job: Job, vectorized: bool, fault: Fault) -> list[Results]:
         """The results of a job during which the host was lost."""
@@ -91,6 +90,10 @@ class Worker:
         self._sandbox.ready()
         return self._node, str(self._log)
 
+    def keep(self, files: list[Any]) -> None:
+        """In a list, Ray passes the reference and does not fetch what it refers to."""
+        self._sandbox.fetch = lambda: running_ray().get(files[0])
+
     def call(self, request: bytes) -> bytes:
         method, arguments = pickle.loads(request)
         try:
@@ -119,16 +122,15 @@ class Actor(Host):
         self._killed = False
 
     def wait_until_ready(self, wanted: Callable[[], bool]) -> bool:
-        deadline = time.monotonic() + self.START_SECONDS
         while not running_ray().wait([self._started], timeout=0.1)[0]:
             if not wanted():
                 return False
-            if time.monotonic() > deadline:
-                raise WorkerStartError(
-                    f"Ray started no worker with {self.reserved} in {self.START_SECONDS:g} s; "
-                    "other work holds them, or the nodes that had them are gone"
-                )
         return True
+
+    def load(self, spec: WorkerSpec, files: Any) -> bool:
+        if files is not None:
+            self._handle.keep.remote([files])  # An actor takes our calls in order.
+        return super().load(spec, files)
 
     def call(self, method: str, *arguments: Any) -> Any:
         ray = running_ray()

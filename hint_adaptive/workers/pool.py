@@ -1,9 +1,12 @@
 """The workers that a process's studies share, and who gets which."""
 
 import atexit
+import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Self
 
 from hint_adaptive.errors import SimulatorError
@@ -12,6 +15,7 @@ from hint_adaptive.study.spec import Study
 from hint_adaptive.workers.cluster import Cluster
 from hint_adaptive.workers.conflicts import Batch, FileConflicts
 from hint_adaptive.workers.cores import MAX_WORKERS
+from hint_adaptive.workers.demand import Demand
 from hint_adaptive.workers.hosts import Host, LostError, Resources
 from hint_adaptive.workers.slot import WorkerSlot
 from hint_adaptive.workers.study_queue import StudyQueue
@@ -20,11 +24,18 @@ from hint_adaptive.workers.worker_spec import WorkerSpec
 IDLE_SECONDS = 30.0
 """How long a simulator stays built with nothing to do, if nobody else wants its worker."""
 _PROBE_SECONDS = 600.0
+_TURN_SECONDS = 10.0
+"""How long a probe waits for a GPU."""
+_QUIET_SECONDS = 20.0
+_LOST_NODE_SECONDS = 120.0
+_NEW_NODE_SECONDS = 900.0
+"""A cloud may take many minutes to start a machine."""
 _WATCH_SECONDS = 0.5
 _QUANTUM_SECONDS = 0.5
 _QUANTUM_BUILDS = 5
 """A study keeps a worker this many times as long as building the simulator did, so that taking turns stays cheap."""
 _CLOSED = "the workers have been shut down"
+_log = logging.getLogger(__name__)
 
 
 class Pool:
@@ -41,6 +52,7 @@ class Pool:
         self._queues: list[StudyQueue] = []
         self._slots: list[WorkerSlot] = []
         self._conflicts = FileConflicts()
+        self._demand = Demand()
         self._probes: set[Host] = set()
         self._closed = False
         self._ended = threading.Event()
@@ -59,17 +71,22 @@ class Pool:
         return self._cluster.width
 
     def probe(self, backend: Backend, parameters: Sequence[str] = ()) -> None:
-        """Builds the simulator in an extra worker. Raises `SimulatorError` with the cause if that fails."""
-        spec = self._spec(backend, parameters, None)
+        """Builds the simulator in an extra worker. Raises `SimulatorError` with the cause if that fails.
+
+        One that needs a GPU takes its turn with the studies, and is left untried if none comes free soon.
+        """
+        queue = self._queue(backend, parameters, None)
+        if backend.gpus and self._cluster.uses_ray:
+            return self._probe_in_turn(queue)
         # It reserves no CPU, so that it never waits for a long run to end.
-        host = self._cluster.host(Resources(0, backend.gpus))
+        host = self._cluster.host(Resources(0, 0))
         self._probes.add(host)
         limit = threading.Timer(_PROBE_SECONDS, host.kill)
         limit.daemon = True
         limit.start()
         try:
             host.wait_until_ready(lambda: not self._closed)
-            host.call("load", spec)
+            host.load(queue.spec, queue.model_files)
             host.call("unload")
         except BaseException as error:
             host.close()
@@ -81,16 +98,23 @@ class Pool:
             limit.cancel()
             self._probes.discard(host)
         self._cluster.release(host)
+        return None
+
+    def _probe_in_turn(self, queue: StudyQueue) -> None:
+        start = time.monotonic()
+
+        def wanted() -> bool:
+            if (waited := time.monotonic() - start) > _PROBE_SECONDS:
+                raise SimulatorError(f"the simulator cannot be built: it took over {_PROBE_SECONDS:g} s")
+            return self._has_worker(queue) or (waited < _TURN_SECONDS and self._limit(queue) > 0)
+
+        queue.probing = True
+        with closing(self._admit(queue)):
+            queue.wait_until_built(wanted)
 
     def runner(self, backend: Backend, study: Study) -> StudyQueue:
         """A study's `Runner`. It takes workers only when it has runs; `collect` raises a failure to build."""
-        spec = self._spec(backend, list(study.parameters), study.timeout)
-        needs, most = Resources(backend.cpus, backend.gpus), backend.concurrency or MAX_WORKERS
-        width = min(most, self._cluster.room(needs)) if self._cluster.uses_ray else 0
-        queue = StudyQueue(spec, needs, most, width, self._lock, self._changed)
-        with self._lock:
-            self._queues.append(queue)
-        return queue
+        return self._admit(self._queue(backend, list(study.parameters), study.timeout))
 
     def close(self) -> None:
         """Abandons whatever is running. Ray itself stays up until the process exits."""
@@ -124,13 +148,63 @@ class Pool:
                     for queue in self._queues:
                         queue.fail(SimulatorError(fault))
                 elif looked:
+                    for queue in self._queues:
+                        self._resize(queue)
+                        self._review_wait(queue)
                     self._add_slots()
+                missing = self._missing()
+            if looked and not self._cluster.local:
+                self._demand.set(missing)
+        self._demand.set({})
 
-    def _spec(self, backend: Backend, parameters: Sequence[str], timeout: float | None) -> WorkerSpec:
+    def _missing(self) -> Counter[Resources]:
+        """The workers that the studies would use if the cluster had room for them."""
+        now, wanted, missing = time.monotonic(), self._cluster.wanted, Counter[Resources]()
+        spare = wanted - sum(queue.instances for queue in self._queues)
+        for queue in self._queues:
+            # A queue is empty while its next round is planned.
+            active = queue.has_work or (queue.open and now < queue.last_served + _QUIET_SECONDS)
+            if active and not queue.probing:
+                count = max(min(queue.most - queue.instances, spare), 0 if self._limit(queue) else 1)
+                missing[queue.needs] += count
+                spare -= count
+        return missing
+
+    def _review_wait(self, queue: StudyQueue) -> None:
+        """A study waits for as long as other work holds what it needs, but not for a node that never comes."""
+        now, placeable = time.monotonic(), self._limit(queue) > 0
+        if not queue.has_work or self._has_worker(queue):
+            queue.last_content = now
+        if not queue.has_work or placeable:
+            queue.last_placeable = now
+        patience = _NEW_NODE_SECONDS if self._cluster.may_grow else _LOST_NODE_SECONDS
+        if now > queue.last_placeable + patience:
+            queue.fail(SimulatorError(f"{self._cluster.shortage(queue.needs)}; none came in {patience:g} s"))
+        elif now > queue.last_content + _QUIET_SECONDS and not queue.announced:
+            queue.announced = True
+            what = "its turn: other work holds the" if placeable else "a node with"
+            _log.warning("A study is waiting for %s %s that it needs.", what, queue.needs)
+
+    def _has_worker(self, queue: StudyQueue) -> bool:
+        return any(slot.queue is queue and slot.started for slot in self._slots)
+
+    def _queue(self, backend: Backend, parameters: Sequence[str], timeout: float | None) -> StudyQueue:
         if self._closed:
             raise SimulatorError(_CLOSED)
-        self._cluster.check(Resources(backend.cpus, backend.gpus))
-        return WorkerSpec.of(backend, parameters, timeout, self._cluster.local)
+        self._cluster.check(needs := Resources(backend.cpus, backend.gpus))
+        manifest, files = self._cluster.share(backend)
+        spec = WorkerSpec.of(backend, parameters, timeout, self._cluster.local, manifest)
+        return StudyQueue(spec, files, needs, backend.concurrency or MAX_WORKERS, self._lock, self._changed)
+
+    def _admit(self, queue: StudyQueue) -> StudyQueue:
+        with self._lock:
+            self._resize(queue)
+            self._queues.append(queue)
+        return queue
+
+    def _resize(self, queue: StudyQueue) -> None:
+        if self._cluster.uses_ray:
+            queue.width = queue.backlog.width = max(1, self._limit(queue))
 
     def _changed(self, queue: StudyQueue) -> None:
         if queue.closed and queue in self._queues:
@@ -152,7 +226,7 @@ class Pool:
             self._slots[-1].thread.start()
 
     def _limit(self, queue: StudyQueue) -> int:
-        return max(1, min(queue.most, self._cluster.room(queue.needs)))
+        return min(1 if queue.probing else queue.most, self._cluster.room(queue.needs))
 
     def _assign(self, slot: WorkerSlot) -> tuple[StudyQueue | None, Batch | None]:
         with self._lock:

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +18,7 @@ from hint_adaptive.system.unix import IS_UNIX, KILLED
 from hint_adaptive.workers.child import Answer, save_log, serve
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.progress_log import Progress, ProgressLog, log_file
+from hint_adaptive.workers.shipping import Contents, send
 from hint_adaptive.workers.worker_spec import WorkerSpec
 
 _LAST_WORDS = 600
@@ -52,6 +53,8 @@ class Sandbox:
         to explain a crash. Without it, they go to standard error."""
         self._file, self._output = log_file(), OutputTail()
         self._log = ProgressLog(self._file.fileno())
+        self.fetch: Callable[[], Contents] = list
+        """Gets the files of the spec that is loaded next."""
         self._leaking = False
         self._changed: frozenset[str] = frozenset()
         self._child: Connection[Any, Any] | None = None
@@ -88,9 +91,11 @@ class Sandbox:
         self.ready()
         self.unload()
         self._spec, self._leaking = spec, False
+        contents = self.fetch() if spec.manifest.is_needed() else None
         self._child = self._supervisor.start()
         try:
-            self._child.send(spec)
+            self._child.send((spec, contents is not None))
+            send(self._child, contents or [])
             answer = self._child.recv()
         except (EOFError, OSError):
             raise SimulatorError(f"the simulator cannot be built: {self._death().message}") from None

@@ -9,7 +9,7 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.waiting import announced
 from hint_adaptive.workers.cluster import Cluster
 from hint_adaptive.workers.conflicts import Batch, FileConflicts
-from hint_adaptive.workers.hosts import Host, LostError, WorkerStartError
+from hint_adaptive.workers.hosts import Host, LostError
 from hint_adaptive.workers.sandbox import UnderWay
 from hint_adaptive.workers.study_queue import StudyQueue
 
@@ -35,6 +35,8 @@ class WorkerSlot:
         self._vectorized = False
         self._lost_starts = 0
         self.queue: StudyQueue | None = None
+        self.started = False
+        """Whether it has a host that Ray has found room for."""
         self.loaded = False
         self.retired = False
         self.build_seconds = 0.0
@@ -85,15 +87,14 @@ class WorkerSlot:
             self._drop_host()
         host = self._host = self._host or self._cluster.host(queue.needs)
         try:
-            if not host.wait_until_ready(lambda: queue.open):
+            self.started = host.wait_until_ready(
+                lambda: queue.has_work and self._cluster.room(queue.needs) > 0
+            )
+            if not self.started:
                 return
             start = time.monotonic()
             with self._interruptible(queue), announced(_SLOW_BUILD):
-                self._vectorized = host.call("load", queue.spec)
-        except WorkerStartError:
-            self._drop_host()
-            if time.monotonic() - queue.last_served > host.START_SECONDS and not queue.running:
-                raise
+                self._vectorized = host.load(queue.spec, queue.model_files)
         except LostError as error:
             self._drop_host()
             self._lost_starts += 1
@@ -133,14 +134,14 @@ class WorkerSlot:
             self._drop_host()
         if self._host and not keep_host:
             self._cluster.release(self._host)
-            self._host = None
+            self._host, self.started = None, False
         with self._lock:
             queue, self.queue, self.loaded = self.queue, None, False
             if queue:
                 queue.left()
 
     def _drop_host(self) -> None:
-        host, self._host, self.loaded = self._host, None, False
+        host, self._host, self.loaded, self.started = self._host, None, False, False
         if host:
             with suppress(OSError):
                 host.close()

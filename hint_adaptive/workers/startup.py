@@ -101,13 +101,13 @@ def _forget_faults() -> None:
     _given_up = False
 
 
-def live_nodes() -> list[dict[str, float]]:
-    """The resources of each node. It asks Ray's control server, and so notices the loss of our own."""
+def live_nodes() -> list[dict[str, Any]]:
+    """As Ray describes them. It asks Ray's control server, and so notices the loss of our own."""
     global _given_up
     ray = running_ray()
     own, nodes = ray.get_runtime_context().get_node_id(), ray.nodes()
     _given_up = any(node["NodeID"] == own and not node["Alive"] for node in nodes)
-    return [node["Resources"] for node in nodes if node["Alive"]]
+    return [node for node in nodes if node["Alive"]]
 
 
 def has_users_ray() -> bool:

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.study.records import Ints, Job, Results
@@ -20,23 +21,32 @@ class StudyQueue:
     def __init__(
         self,
         spec: WorkerSpec,
+        model_files: Any,
         needs: Resources,
         most: int,
-        width: int,
         lock: "threading.RLock",
         changed: Callable[["StudyQueue"], None],
     ) -> None:
         self.spec = spec
+        self.model_files = model_files
+        """From `Cluster.share`."""
         self.needs = needs
         self.most = most
         """The most instances that the backend allows."""
-        self.width = width
-        self.backlog = Backlog(spec.timeout, width)
+        self.probing = False
+        """Whether it only tries the simulator, in one worker."""
+        self.width = 0
+        self.backlog = Backlog(spec.timeout)
         self.timeout = spec.timeout
         self.instances = 0
         self.running = 0
         """Batches under way."""
         self.last_served = -math.inf
+        self.last_content = time.monotonic()
+        """When it last had a worker, or needed none."""
+        self.last_placeable = self.last_content
+        """When a node last had its size, or it needed none."""
+        self.announced = False
         self.used = 0.0
         """Worker seconds so far."""
         self.files: frozenset[str] = frozenset()
@@ -93,12 +103,13 @@ class StudyQueue:
             self._changed(self)
             self._condition.wait_for(lambda: not self.instances, timeout=15)
 
-    def wait_until_built(self) -> None:
+    def wait_until_built(self, wanted: Callable[[], bool] = lambda: True) -> None:
         """Starts its workers, and raises `SimulatorError` if the simulator cannot be built."""
         with self._condition:
             self._warming = True
             self._changed(self)
-            self._condition.wait_for(lambda: not self._warming or self._error)
+            while self._warming and not self._error and wanted():
+                self._condition.wait(0.25)
             if self._error:
                 raise self._error
 

@@ -18,6 +18,7 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend, see_new_packages
 from hint_adaptive.system.digest import is_users
 from hint_adaptive.workers.evaluator import cause
+from hint_adaptive.workers.shipping import Manifest
 
 _registry = threading.Lock()
 
@@ -33,10 +34,17 @@ class WorkerSpec:
     import_path: tuple[str, ...]
     environment: dict[str, str] | None
     """The caller's, for workers on the caller's machine."""
+    manifest: Manifest
+    """The model's files, for workers elsewhere."""
 
     @classmethod
     def of(
-        cls, backend: Backend, parameters: Sequence[str], timeout: float | None, local: bool
+        cls,
+        backend: Backend,
+        parameters: Sequence[str],
+        timeout: float | None,
+        local: bool,
+        manifest: Manifest,
     ) -> "WorkerSpec":
         return cls(
             pickles=_pickles(backend),
@@ -46,6 +54,7 @@ class WorkerSpec:
             folder=str(Path.cwd()),
             import_path=tuple(str(Path(place).absolute()) for place in sys.path),
             environment=dict(os.environ) if local else None,
+            manifest=manifest,
         )
 
     def backend(self) -> Backend:

@@ -1,4 +1,9 @@
+import os
+import subprocess
+import sys
+import textwrap
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -56,3 +61,37 @@ def alive(pid):
 @pytest.fixture(scope="session")
 def kit():
     return SimpleNamespace(study=study, job=job, finish=finish, run=run, eventually=eventually, alive=alive)
+
+
+PRELUDE = f"""
+import os, runpy, signal, sys, threading, time, types
+from hint_adaptive.simulators import as_backend
+from hint_adaptive.workers import Pool, open_runner
+kit = types.SimpleNamespace(**runpy.run_path({__file__!r}))
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    # With this file in its home folder, even a dashboard started by mistake would contact nothing.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+
+    @contextmanager
+    def start(source):
+        (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(source))
+        environment = {name: x for name, x in os.environ.items() if not name.startswith("RAY_")}
+        with subprocess.Popen(
+            [sys.executable, "-u", "script.py"],
+            cwd=tmp_path,
+            env=environment | {"HOME": str(tmp_path)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    return start

@@ -3,46 +3,10 @@
 import os
 import signal
 import subprocess
-import sys
-import textwrap
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pytest
-
-PRELUDE = f"""
-import os, runpy, signal, sys, threading, time, types
-from hint_adaptive.simulators import as_backend
-from hint_adaptive.workers import Pool, open_runner
-kit = types.SimpleNamespace(**runpy.run_path({str(Path(__file__).with_name("conftest.py"))!r}))
-"""
-
-
-@pytest.fixture
-def script(tmp_path):
-    # With this file in its home folder, even a dashboard started by mistake would contact nothing.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-
-    @contextmanager
-    def start(source):
-        (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(source))
-        environment = {name: x for name, x in os.environ.items() if not name.startswith("RAY_")}
-        with subprocess.Popen(
-            [sys.executable, "-u", "script.py"],
-            cwd=tmp_path,
-            env=environment | {"HOME": str(tmp_path)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    return start
 
 
 def started(process):
