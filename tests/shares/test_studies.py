@@ -130,6 +130,7 @@ def test_overlapping_slices_add_up_among_many_parameters():
     assert sum(entry.fixable for entry in report.sensitivity()) == 65
 
 
+@pytest.mark.slow
 def test_noise_is_no_part_of_the_variance():
     def model(a, b, seed):
         return a + 0.15 * np.random.default_rng([seed, int(1e9 * a), int(1e9 * b)]).normal()
