@@ -1,7 +1,9 @@
 """Calls a simulator, and its reference model, on the runs of a job."""
 
 import math
+import os
 import re
+import subprocess
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -10,6 +12,7 @@ from typing import Any
 
 from hint_adaptive.errors import HintError, SimulatorError
 from hint_adaptive.simulators import Backend, PythonBackend, Simulator
+from hint_adaptive.simulators.redaction import Redactor
 from hint_adaptive.study.records import FailureKind, Job, Results
 from hint_adaptive.study.spec import REFERENCE
 from hint_adaptive.system.digest import is_installed
@@ -29,6 +32,11 @@ def cause(error: BaseException) -> str:
     if isinstance(error, HintError):
         return str(error)[:MAX_MESSAGE]
     text = "".join(traceback.format_exception_only(error)).strip()[:MAX_MESSAGE]
+    if isinstance(error, subprocess.CalledProcessError | subprocess.TimeoutExpired):
+        # Its message quotes the whole command, which may hold a licence key.
+        program = error.cmd[0] if isinstance(error.cmd, list | tuple) else str(error.cmd).split(" ")[0]
+        shown = "a command" if "=" in str(program) else f"{program} ..."
+        text = f"{type(error).__name__}: {str(error).replace(str(error.cmd), shown, 1)}"[:MAX_MESSAGE]
     calls = [
         f"{file.rpartition('/')[2]}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -51,14 +59,16 @@ def _ends_study(error: BaseException) -> bool:
     return isinstance(error, SimulatorError) and getattr(error, "ends_study", False)
 
 
-def _fault(error: BaseException, first: bool) -> Fault:
+def _fault(error: BaseException, first: bool, redact: Redactor) -> Fault:
     """A wrong type from a study's `first` run is a mistake; later it may be the model's way to fail."""
     if _ends_study(error) or (first and isinstance(error, WrongReturnError)):
         raise error
     if isinstance(error, WrongReturnError):
         return Fault("no_value", cause(error))
     kind: FailureKind = "memory" if isinstance(error, MemoryError) else "exception"
-    return Fault(getattr(error, "failure_kind", kind) if isinstance(error, HintError) else kind, cause(error))
+    if isinstance(error, HintError):
+        return Fault(getattr(error, "failure_kind", kind), cause(error))
+    return Fault(kind, redact(cause(error)))
 
 
 def results_of(job: Job, made: Sequence[Made], seconds: float) -> list[Results]:
@@ -85,6 +95,10 @@ class Evaluator:
                 )
                 self._reference = _build(reference, parameters, "reference model", held)
             self.close = held.pop_all().close
+        options = backend.options if isinstance(backend, PythonBackend) else {}
+        self._redact = Redactor(
+            (), {**os.environ, **{key: x for key, x in options.items() if isinstance(x, str)}}
+        )
 
     def run(self, job: Job, report: Callable[[Made], None], seconds: float, singly: bool = False) -> None:
         """Reports runs in order, each as it ends. Starts none but the first after `seconds` have passed."""
@@ -122,7 +136,7 @@ class Evaluator:
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                outcome = _fault(error, run == 0)
+                outcome = _fault(error, run == 0, self._redact)
             report(outcome)
             if perf_counter() > deadline:
                 return
@@ -142,7 +156,9 @@ class Evaluator:
         except BaseException as error:
             if len(job) > 1 and not isinstance(error, WrongReturnError) and not _ends_study(error):
                 return None
-            return gather(job.runs, [_fault(error, 0 in job.runs)] * len(job), perf_counter() - start)
+            return gather(
+                job.runs, [_fault(error, 0 in job.runs, self._redact)] * len(job), perf_counter() - start
+            )
         return finish(job.runs, outputs, perf_counter() - start)
 
     def _expected(self, point: Mapping[str, Any], seed: Any, runs: int | None) -> Outputs:
@@ -152,7 +168,7 @@ class Evaluator:
             outputs = named(self._reference.run(point, seed), runs)
         except Exception as error:
             kind = WrongReturnError if isinstance(error, WrongReturnError) else SimulatorError
-            raise kind(f"the reference model failed: {cause(error)}") from error
+            raise kind(f"the reference model failed: {self._redact(cause(error))}") from error
         return {REFERENCE + name: value for name, value in outputs.items()}
 
 

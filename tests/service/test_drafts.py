@@ -55,6 +55,7 @@ def test_a_bad_choice_names_its_cause(server, choice, words):
     assert response.status_code in (404, 422) and words in response.json()["detail"]
 
 
+@pytest.mark.slow
 def test_a_mended_file_replaces_a_study_and_a_refusal_keeps_it(server):
     server.attach("mended", "def f(a, b, c):\n    return a * bb")
     server.client.create("mended", "mended", CUBE, budget=8, seed=7, groups={"g": ["a", "c"]})

@@ -1,5 +1,6 @@
 import ctypes
 import os
+import subprocess
 import sys
 import time
 
@@ -209,3 +210,22 @@ def test_slurm_and_cgroups_limit_the_cores(monkeypatch, tmp_path):
     assert usable_cores(tmp_path) == 3
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert usable_cores(tmp_path) == 1
+
+
+def test_a_python_failure_carries_no_argument_option_or_environment_value(kit, monkeypatch):
+    monkeypatch.setenv("LICENCE", "s3cret-one")
+
+    def wrapper(a, b, key):
+        if a == 1:
+            raise RuntimeError(f"{os.environ['LICENCE']} and {key} were refused")
+        if a:
+            subprocess.run(
+                ["false", "--key=s3cret-two"] if a == 2 else "K=s3cret-two false", shell=a > 2, check=True
+            )
+        return 1.0
+
+    backend = as_backend({"kind": "python", "target": wrapper, "options": {"key": "s3cret-three"}})
+    with open_runner(backend, kit.study(), 0) as runner:
+        messages = [failure.message for failure in kit.run(runner, 4).failures.values()]
+    assert len(messages) == 3 and "s3cret" not in str(messages)
+    assert "$LICENCE and $key were refused" in messages[0] and "'false ...' returned non-zero" in messages[1]
