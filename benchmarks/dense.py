@@ -30,7 +30,17 @@ class Trial(NamedTuple):
     """CPU seconds for each evaluation."""
 
 
-def ours(name, budget, seed, **settings):
+def _in_batches(function, parameters, budget, seed, batches):
+    with ha.Campaign(parameters, budget=budget, seed=seed) as campaign:
+        for _ in range(batches):
+            runs = campaign.ask(budget // batches)
+            columns = {name: np.array([run.parameters[name] for run in runs]) for name in parameters}
+            for run, value in zip(runs, function([run.seed for run in runs], **columns), strict=True):
+                campaign.tell(run.id, value)
+        return campaign.report()
+
+
+def ours(name, budget, seed, batches=None, **settings):
     model, simulating = suite.model(name), [0.0]
     names = [f"x{k}" for k in range(model.size)]
 
@@ -43,7 +53,11 @@ def ours(name, budget, seed, **settings):
         return values
 
     start, settings = time.process_time(), {"workers": 0, "vectorized": True, "progress": False} | settings
-    report = ha.explore(function, dict.fromkeys(names, (0, 1)), budget=budget, seed=seed, **settings)
+    parameters = dict.fromkeys(names, (0, 1))
+    if batches:
+        report = _in_batches(function, parameters, budget, seed, batches)
+    else:
+        report = ha.explore(function, parameters, budget=budget, seed=seed, **settings)
     planning = (time.process_time() - start - simulating[0]) / budget
     estimate = report.analysis().estimate
     (found, _, low, high), step = estimate.scores, estimate.step.size
@@ -70,9 +84,9 @@ def _paper(name, budget, seed, step):
 
 
 def _measure(case):
-    name, budget, seed, compared = case
+    name, budget, seed, compared, batches = case
     with threadpool_limits(1):
-        trial = ours(name, budget, seed)
+        trial = ours(name, budget, seed, batches)
         return trial, *(peers(name, times * budget, seed, trial.step) for times in (1, 2) if compared)
 
 
@@ -114,6 +128,7 @@ def main():
     parser.add_argument("--budgets", type=int, nargs="+", default=[50, 100, 300, 1000, 3000])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--batches", type=int, help="Ask for the budget in this many batches.")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
@@ -121,7 +136,9 @@ def main():
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     with ProcessPoolExecutor(options.processes) as pool:
         for budget in options.budgets:
-            results = pool.map(_measure, product(names, [budget], seeds, [not options.no_peers]))
+            results = pool.map(
+                _measure, product(names, [budget], seeds, [not options.no_peers], [options.batches])
+            )
             report(names, budget, [[next(results) for _ in seeds] for _ in names])
 
 

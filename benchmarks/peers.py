@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from benchmarks.problems import CENTRES
+from hint_adaptive.analysis.subspace import sobol
 
 STEP = 0.01
 GRID = np.stack(np.meshgrid(CENTRES, CENTRES, indexing="ij"), axis=-1)
@@ -37,10 +38,6 @@ def published(problem, budget, seed):
         )
 
     return {method: problem.score(maps(method)) for method in ("linear", "nearest")}
-
-
-def sobol(size, count, seed):
-    return stats.qmc.Sobol(size, rng=seed).random_base2(int(np.ceil(np.log2(count))))[:count]
 
 
 def _hidden(size):

@@ -9,7 +9,7 @@ from joblib import Memory
 from scipy import stats
 
 from benchmarks import suite, surrogates
-from benchmarks.peers import sobol
+from hint_adaptive.analysis.subspace import sobol
 
 memory = Memory(Path(__file__).parents[1] / "build" / "benchmarks", verbose=0)
 PEERS = {"Gaussian process": surrogates.Process, "Polynomial chaos": surrogates.Chaos}

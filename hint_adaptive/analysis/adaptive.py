@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import samples, slices, verdicts
+from hint_adaptive.analysis import fitted_maps, samples, slices, verdicts
 from hint_adaptive.analysis.character import rms
 from hint_adaptive.analysis.differences import LARGE, WIDE, Differences
 from hint_adaptive.analysis.estimate import Estimate, Scores, Step
@@ -276,6 +276,8 @@ class Adaptive(Estimate):
     def spread_points(self, pair: int) -> tuple[Floats, Floats]:
         scoring, which = self.scored_by.get(pair, (None, 0))
         if scoring and scoring.fitted:
-            points, size = scoring.fitted.spread_points(which, self.maps(pair)[0])
+            points, size = fitted_maps.spread_points(
+                scoring.fitted.slice, self.step.size, which, self.maps(pair)[0]
+            )
             return points, size * scoring.unit
         return self.samples.of(pair).spread_points(self.differences)

@@ -131,6 +131,11 @@ class Differences:
         return self.usual_floor(WIDE) > LARGE * self.character.spread > 0
 
     @property
+    def averaged(self) -> bool:
+        """Whether it is blurred by randomness, which repeats can average away."""
+        return self.noisy and self.blurred
+
+    @property
     def seeds_cancel_noise(self) -> bool:
         """Whether a shared seed at least halves the noise of a wide difference."""
         return bool(self.character.honours_seed) and self.noise(WIDE) < self.character.scatter

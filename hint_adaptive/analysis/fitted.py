@@ -1,4 +1,4 @@
-"""What a slice's fit predicts at one step: means over the box, their uncertainty, and maps."""
+"""What a slice's fit predicts at one step: means over the box, and their uncertainty."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.spatial import KDTree
 
+from hint_adaptive.analysis import fitted_maps
 from hint_adaptive.analysis.differences import WIDE
-from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.slices import Slice
-from hint_adaptive.analysis.smoothing import CENTRES, on_grid
-from hint_adaptive.study.records import Bools, Floats, Ints
+from hint_adaptive.analysis.subspace import sobol
+from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.results import CELLS
 
 T = TypeVar("T")
@@ -21,13 +21,6 @@ _PROBES = (32, 400)
 _BOXES = 128
 _MOVES = 4
 _NARROWEST = 0.03
-_HIDDEN = 48
-
-
-def sobol(size: int, count: int, seed: np.random.Generator | int) -> Floats:
-    from scipy.stats import qmc
-
-    return np.asarray(qmc.Sobol(size, rng=seed).random_base2(int(np.ceil(np.log2(count))))[:count])
 
 
 def _around(centres: Floats, reach: Floats) -> Floats:
@@ -74,7 +67,7 @@ class Fitted:
         placed = (
             np.minimum(draws * cells // 1, cells - 1) + (rng.random(draws.shape[1]) if rng else 0.5)
         ) / cells
-        discrete = self.slice.differences.space.discrete[self.slice.axes]
+        discrete = self.slice.space.discrete[self.slice.axes]
         ends = self.slice.stencils(np.where(discrete, draws, placed), self.step)
         return np.where(discrete, ends[0], ends[0].round(12)), np.where(discrete, ends[1], ends[1].round(12))
 
@@ -161,7 +154,7 @@ class Fitted:
         # The variance of a narrower difference would be lost in round-off.
         moves = (far - base)[core] * np.maximum(_NARROWEST / np.abs(far - base)[core], 1)
         corners = self.slice.corners(base[core], base[core] + moves, which)
-        area = np.abs(np.take_along_axis(moves, self.slice.places[which], 1).prod(axis=1))
+        area = self.slice.areas(moves, which)
         share = weight[core] / np.bincount(which, weight[core])[which]
         return Probes(which, share, derivative[core, which], self.fit.doubts(corners) / area)
 
@@ -195,73 +188,5 @@ class Fitted:
         least = 2 * part.differences.noise(WIDE) / part.unit / np.sqrt(len(part.rows))
         return base[best], far[best], size[best, every], np.hypot(doubt, least)
 
-    def _field(self, which: int, centres: Floats, hidden: Floats) -> Floats:
-        """H as (hidden, centres, centres); NaN where a stencil leaves the valid region."""
-        part, (i, j) = self.slice, self.slice.places[which]
-        ends = np.array(part.differences.space.stencils_at(part.embed(centres[:, None]), self.step))
-        ends = ends[..., part.axes[[i, j]]].round(12)
-        (first, rows), (second, columns) = (np.unique(ends[..., k], return_inverse=True) for k in (0, 1))
-        planes = self.fit.planes((i, j), [first, second], hidden)
-        if part.differences.space.coupled[part.axes].any():
-            planes[~part.valid(on_grid(hidden, part.places[which], first, second))] = np.nan
-        planes = (planes[:, rows[1]] - planes[:, rows[0]]) / (ends[1] - ends[0])[:, :1]
-        return np.asarray((planes[..., columns[1]] - planes[..., columns[0]]) / (ends[1] - ends[0])[:, 1])
-
-    def _hidden(self, which: int) -> tuple[Floats, Floats]:
-        """Values for the axes outside a pair, and their weights in a uniform mean."""
-        part, others = self.slice, len(self.slice.axes) - 2
-        count = (
-            1
-            if not others
-            else _HIDDEN // (6 if part.planning else 2 if others == 1 else 3 if others > SMALL - 2 else 1)
-        )
-        narrow = 1 < others <= SMALL - 2
-        draws = sobol(len(part.axes), count * (1 + 7 * narrow), 0)
-        if others == 1:
-            draws = np.tile((np.arange(count)[:, None] + 0.5) / count, 3)
-        draws = part.snap(part.distributed(draws, np.random.default_rng(0)))
-        if not narrow:
-            return draws, np.ones(count)
-        # A feature that is narrow in three hidden parameters would slip between a few dozen even values.
-        size = np.nan_to_num(np.abs(self._field(which, CENTRES[2::5], draws))).max(axis=(1, 2)) + 1e-300
-        density = 0.3 + 0.7 * size / size.mean()
-        order = np.argsort(density, kind="stable")
-        chosen = order[np.searchsorted(density[order].cumsum(), (np.arange(count) + 0.5) * 8)]
-        return draws[chosen], 1 / density[chosen]
-
     def maps(self, which: int) -> Floats:
-        """The means of H's negative and of its positive part; NaN where the simulator only fails."""
-        return self._kept(("maps", which), lambda: self._maps(which))
-
-    def _maps(self, which: int) -> Floats:
-        hidden, weights = self._hidden(which)
-        field = self._field(which, CENTRES, hidden)
-        share = weights[:, None, None] * self._works(which, hidden) * np.isfinite(field)
-        total = share.sum(axis=0)
-        parts = [(np.fmax(sign * field, 0) * share).sum(axis=0) for sign in (-1, 1)]
-        return np.asarray(np.array(parts) / np.where(total, total, np.nan), "f4")
-
-    def _works(self, which: int, hidden: Floats) -> Bools:
-        if not self.slice.failed.any():
-            return np.ones((1, 1, 1), bool)
-        where = on_grid(hidden, self.slice.places[which], CENTRES[2::4], CENTRES[2::4])
-        works = self.slice.works(where.reshape(-1, hidden.shape[1])).reshape(where.shape[:3])
-        return works.repeat(4, axis=1).repeat(4, axis=2)
-
-    def spread_points(self, which: int, magnitude: Floats) -> tuple[Floats, Floats]:
-        """Points where a pair's map is strong, uniform in the other parameters, and |H| at each."""
-        part, rng, chance = (
-            self.slice,
-            np.random.default_rng(0),
-            (magnitude / (magnitude.max() + 1e-300)) ** 2,
-        )
-        chance = (chance + 1e-12).ravel()
-        cells = np.unravel_index(rng.choice(CELLS**2, 1000, p=chance / chance.sum()), magnitude.shape)
-        points, axes = (
-            part.differences.space.quantiles(rng.random((len(cells[0]), len(part.mask)))),
-            part.axes[part.places[which]],
-        )
-        points[:, axes] = (np.column_stack(cells) + rng.random((len(points), 2))) / CELLS
-        ends = part.differences.space.stencils_at(points, self.step, part.pairs[which])
-        size = np.abs(part.derivatives(*(end[:, part.axes] for end in ends))[:, which])
-        return points, size * part.works(points[:, part.axes])
+        return self._kept(("maps", which), lambda: fitted_maps.draw(self.slice, self.step, which))

@@ -17,8 +17,8 @@ from hint_adaptive.analysis.committee import Committee
 from hint_adaptive.analysis.differences import WIDE, Differences, distinct
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.runs import Runs
+from hint_adaptive.analysis.subspace import Subspace
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
-from hint_adaptive.study.region import ValidRegion
 from hint_adaptive.study.space import Space
 
 LARGEST = 64
@@ -63,23 +63,15 @@ def _spread_out(d: Differences, rows: Ints, count: int) -> Ints:
     return rows[distinct(rows[:, None])[0][:count]]
 
 
-class Slice:
+class Slice(Subspace):
     """A slice's own point is a row of a core that starts at the anchor, with the slice's parameters stepped."""
 
     def __init__(self, differences: Differences, axes: tuple[int, ...], edges: Ints, planning: bool) -> None:
         """For `planning`, it leaves out its latest runs until they are worth a new fit."""
+        super().__init__(differences.space, axes, edges)
         self.planning = planning
         self.differences = d = differences
-        self.axes = np.array(axes)
-        self.pairs: Ints = d.space.pair_index[*edges.T]
-        self.places: Ints = np.searchsorted(self.axes, edges)
-        """(pairs, 2): where their parameters are among its axes."""
-        self.columns: Ints = np.searchsorted(
-            d.space.pair_index[*self.axes[np.array(np.triu_indices(len(axes), 1))]], self.pairs
-        )
-        """Where they are among all the pairs of its axes."""
-        self.mask = np.isin(np.arange(d.space.size), self.axes)
-        self.capacity = min(200 + 25 * len(axes) if d.noisy and d.blurred else 300 * len(axes), 1000)
+        self.capacity = min(200 + 25 * len(axes) if d.averaged else 300 * len(axes), 1000)
         """A dense fit costs the cube of its points, so stencils and repeats take over from here."""
         rows, packed, cores = d.evidence.rows, np.packbits(self.mask), d.evidence.cores
         single = np.isin(rows.role, (Role.FILL, Role.SLICE))
@@ -130,8 +122,12 @@ class Slice:
     @cached_property
     def most(self) -> float:
         """How many different points it takes."""
-        axes = [self.differences.space.axes[k] for k in self.axes]
+        axes = [self.space.axes[k] for k in self.axes]
         return min(math.prod([a.high - a.low + 1 if a.discrete else np.inf for a in axes]), self.capacity)
+
+    @property
+    def spare(self) -> int:
+        return max(int(self.most) - len(self.points), 0)
 
     @property
     def missing(self) -> int:
@@ -158,7 +154,7 @@ class Slice:
         return Runs(
             self.points[self._point[used[first]]],
             point,
-            self._known,
+            (self.values[used] - self.origin) / self.unit,
             d.evidence.rows.seed[self.rows[used]] * shared,
             2.0 ** round(math.log2(noise)) if noise > 1e-6 else 0.0,
         )
@@ -177,77 +173,21 @@ class Slice:
         gain = np.abs(self.fit.misfit).sum() / np.abs(process.left_out).sum()
         return bool(gain * np.median(np.abs(process.misfit)) > _LOST * process.warp(process.values).std())
 
-    @property
-    def _known(self) -> Floats:
-        """The values that it fits, in its unit."""
-        return np.asarray((self.values[self._used] - self.origin) / self.unit)
-
-    def valid(self, points: Floats) -> Bools:
-        """For (..., axes) points."""
-        valid, flat = np.ones(points.shape[:-1], bool), points.reshape(-1, len(self.axes))
-        for region in self._regions:
-            valid &= region.valid(flat[:, np.searchsorted(self.axes, region.indices)]).reshape(valid.shape)
-        return valid
-
-    def holds(self, base: Floats, far: Floats) -> Bools:
-        """(cores, pairs): whether all four corners of a stencil are valid."""
-        if not self._regions:
-            return np.ones((1, len(self.pairs)), bool)
-        every = range(len(self.pairs))
-        return np.column_stack(
-            [self.valid(self.corners(base, far, np.array([k]))).all(axis=1) for k in every]
-        )
-
     def works(self, points: Floats) -> Bools:
         """Whether a point is valid, and the nearest evaluated one gave a value."""
-        works, done = self.valid(self.snap(points) if self._regions else points), self.failed | self.works_at
+        works, done = self.valid(self.snap(points) if self.regions else points), self.failed | self.works_at
         if self.failed.any():
             works[works] = self.works_at[done][KDTree(self.points[done]).query(points[works])[1]]
         return works
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self.failed.any() or self._regions)
-
-    @cached_property
-    def _regions(self) -> list[ValidRegion]:
-        return [each for each in self.differences.space.regions if self.mask[each.indices].all()]
-
-    def density(self, draws: Floats) -> Floats:
-        """Of the study's distributions in the valid region, beside the uniform one on the box."""
-        density = self.differences.space.density(self.embed(draws), self.axes)
-        return np.asarray(density / math.prod(region.share for region in self._regions))
-
-    def distributed(self, draws: Floats, rng: np.random.Generator) -> Floats:
-        """Uniform draws, moved to follow the distributions. Those outside the valid region are drawn again."""
-        space, full = self.differences.space, self.embed(draws.clip(0, 1))
-        for region in self._regions:
-            outside = np.flatnonzero(~region.valid(space.snap(space.quantiles(full))[:, region.indices]))
-            full[np.ix_(outside, region.indices)] = region.draws(len(outside), rng)
-        return space.quantiles(full)[:, self.axes]
-
-    def embed(self, points: Floats, rest: Floats | float = 0.5) -> Floats:
-        full = np.full((len(points), len(self.mask)), rest)
-        full[:, self.axes] = points
-        return full
-
-    def snap(self, draws: Floats) -> Floats:
-        return self.differences.space.snap(self.embed(draws))[:, self.axes]
-
-    def stencils(self, draws: Floats, step: float) -> tuple[Floats, Floats]:
-        lower, upper = self.differences.space.stencils(self.embed(draws), step)
-        return lower[:, self.axes], upper[:, self.axes]
+        return bool(self.failed.any() or self.regions)
 
     def derivatives(self, base: Floats, far: Floats) -> Floats:
         """The fit's H in its own unit, as (cores, pairs); 0 where a core does not step both, or is not valid."""
         area = (far - base)[:, self.places].prod(axis=2) * self.holds(base, far)
         return self.fit.stencils(base, far)[2][:, self.columns] / np.where(area, area, np.inf)
-
-    def corners(self, base: Floats, far: Floats, which: Ints) -> Floats:
-        """(cores, 4, axes), for one of its pairs at each core."""
-        first, second = np.eye(len(self.axes), dtype=bool)[self.places[which].T]
-        masks = np.stack([first & second, first, second, first | second], axis=1)
-        return np.where(masks, far[:, None], base[:, None])
 
 
 def whole(differences: Differences, *, planning: bool) -> Slice:

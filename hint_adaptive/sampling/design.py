@@ -32,7 +32,7 @@ def interest(activation: Floats, threshold: float) -> Floats:
 def can_grow(part: Slice, room: int) -> bool:
     """False once it is full or mostly fails, or if the budget cannot pay for a fit."""
     failing = len(part.points) > 24 and part.failed.mean() > 0.8
-    full = len(part.points) >= part.most and not (part.differences.noisy and part.differences.blurred)
+    full = len(part.points) >= part.most and not part.differences.averaged
     return not full and not failing and 2 * part.missing < room
 
 
@@ -65,7 +65,7 @@ def spend(draft: Draft, estimate: Adaptive, parts: list[Slice], rows: float) -> 
         held[k] += lot
     for part, lot in zip(parts, lots.tolist(), strict=True):
         if lot:
-            _extend(draft, estimate, part, lot)
+            (_extend_with_repeats if part.differences.averaged else _extend)(draft, estimate, part, lot)
 
 
 def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
@@ -77,38 +77,51 @@ def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
     return np.asarray(corners[KDTree(part.points).query(corners)[0] > 0.02] if len(part.points) else corners)
 
 
-def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
-    d, size = part.differences, len(part.axes)
-    spare, averaging = max(int(part.most) - len(part.points), 0), d.noisy and d.blurred
-    if averaging and d.seeds_cancel_noise and size > 3:
-        count = max(count - _in_blocks(draft, part, count * _BLOCK_SHARE), 1)
-    # Under noise, the runs that the budget will still buy are spread over the places that the fit can take.
-    repeats = -(-count // _MOST_PLACES) if averaging and part.ready else 1
-    count = -(-count // repeats) if averaging else min(count, spare)
-    corners = _witness_corners(estimate, part)[: count * (size <= SMALL)]
+def _start(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> tuple[Floats, int]:
+    """Adds the witnesses' corners to a small slice. Returns all its points then, and how many are still wanted."""
+    corners = _witness_corners(estimate, part)[: count * (len(part.axes) <= SMALL)]
     add_points(draft, part, corners, Role.SLICE)
-    taken, count = np.vstack([part.points, corners]), count - len(corners)
-    # Under noise, only many runs can show a feature, and the farthest points would all lie at the edges.
-    candidates, share = (
-        (count // 2, _NOISY_FILL_SHARE) if averaging else (_CANDIDATES + 3 * count, _FILL_SHARE)
+    return np.vstack([part.points, corners]), count - len(corners)
+
+
+def _even(draft: Draft, part: Slice, draws: Floats, taken: Floats, count: int) -> Floats:
+    candidates = part.snap(part.distributed(draws, draft.rng))
+    return _spread(candidates, part.works(candidates) + 0.1, taken, min(count, part.spare))
+
+
+def _extend(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
+    taken, count = _start(draft, estimate, part, min(count, part.spare))
+    draws = 0.5 + (draft.rng.random((_CANDIDATES + 3 * count + 1, len(part.axes))) - 0.5) * 1.1
+    filling = draft.affordable(count * _FILL_SHARE, 1) if part.ready and not part.fit.process.exact else count
+    add_points(draft, part, fill := _even(draft, part, draws, taken, filling), Role.FILL)
+    if filling < count:
+        taken, count = np.vstack([taken, fill]), count - len(fill)
+        if len(part.fit.process.centres) and len(part.axes) <= SMALL:
+            chosen = _near_detail(draft, estimate, part, taken, count)
+        else:
+            chosen = _most_telling(draft, estimate, part, taken, count, 1, new=True)
+        add_points(draft, part, chosen, Role.SLICE)
+
+
+def _extend_with_repeats(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> None:
+    """The runs are spread over the few places that the fit can take."""
+    if part.differences.seeds_cancel_noise and len(part.axes) > 3:
+        count = max(count - _in_blocks(draft, part, count * _BLOCK_SHARE), 1)
+    repeats = -(-count // _MOST_PLACES) if part.ready else 1
+    taken, count = _start(draft, estimate, part, -(-count // repeats))
+    # Only many runs can show a feature, and the farthest of many candidates would all lie at the edges.
+    draws = draft.rng.random((count // 2 + 1, len(part.axes)))
+    filling = (
+        draft.affordable(count * _NOISY_FILL_SHARE, 1) if part.ready and not part.fit.process.exact else count
     )
-    draws = 0.5 + (draft.rng.random((candidates + 1, size)) - 0.5) * (1 if averaging else 1.1)
-    even = part.snap(part.distributed(draws, draft.rng))
-    filling = draft.affordable(count * share, 1) if part.ready and not part.fit.process.exact else count
-    fill = _spread(even, part.works(even) + 0.1, taken, min(filling, spare))
-    if averaging and part.ready and not spare:
+    fill = _even(draft, part, draws, taken, filling)
+    if part.ready and not part.spare:
         fill = part.points[draft.rng.choice(np.flatnonzero(part.works_at), filling)]
     add_points(draft, part, np.vstack([fill] * repeats), Role.FILL)
-    if filling == count and not (averaging and part.ready):
-        return
-    taken, count = np.vstack([taken, fill]), count - len(fill)
-    if len(part.fit.process.centres) and size <= SMALL and not averaging:
-        chosen = _near_detail(draft, estimate, part, taken, count)
-    else:
-        chosen = _most_telling(
-            draft, estimate, part, taken, count, repeats, new=spare > count or not averaging
-        )
-    add_points(draft, part, np.vstack([chosen] * repeats), Role.SLICE)
+    if part.ready:
+        taken, count = np.vstack([taken, fill]), count - len(fill)
+        chosen = _most_telling(draft, estimate, part, taken, count, repeats, new=part.spare > count)
+        add_points(draft, part, np.vstack([chosen] * repeats), Role.SLICE)
 
 
 def _in_blocks(draft: Draft, part: Slice, rows: float) -> int:
@@ -163,7 +176,7 @@ def _probes(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> tuple[
     chance = np.sqrt(wanted) / np.sqrt(wanted).sum()
     chosen = np.searchsorted(chance.cumsum(), (np.arange(count) + draft.rng.random()) / count * (1 - 1e-9))
     core, which = np.divmod(chosen, len(part.pairs))
-    area = np.abs(np.take_along_axis((far - base)[core], part.places[which], 1).prod(axis=1))
+    area = part.areas((far - base)[core], which)
     return part.corners(base[core], far[core], which), (wanted / chance)[chosen] / area
 
 
@@ -171,7 +184,7 @@ def _most_telling(
     draft: Draft, estimate: Adaptive, part: Slice, taken: Floats, count: int, repeats: int, *, new: bool
 ) -> Floats:
     """Greedily, the runs that most lower the weighted sum of stencils' posterior standard deviations."""
-    rng, size, averaging = draft.rng, len(part.axes), part.differences.noisy and part.differences.blurred
+    rng, size, averaging = draft.rng, len(part.axes), part.differences.averaged
     corners, wanted = _probes(draft, estimate, part, _PROBES)
     # A derivative is learnt best from the ends of a range.
     outward = 0.5 + (rng.random((_CANDIDATES // 2 + count, size)) - 0.5) / rng.uniform(

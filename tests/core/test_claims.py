@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import problems, suite, surrogates, truth
-from benchmarks.peers import sobol
+from hint_adaptive.analysis.subspace import sobol
 from tests.core.tools import confirmed, explore, holds
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import hint_adaptive as ha
-from benchmarks.peers import sobol
 from hint_adaptive.analysis import committee
 from hint_adaptive.analysis.network import Network
 from hint_adaptive.analysis.runs import Runs
+from hint_adaptive.analysis.subspace import sobol
 from tests.core.tools import confirmed, explore
 
 
