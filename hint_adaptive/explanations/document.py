@@ -252,10 +252,12 @@ class Explanation(Frozen):
             for name, to in peak.stepped.items()
             if isinstance(to, str) or peak.error  # Under noise the two sides may differ in length.
         }
+        # A step goes from one choice to another, where a region lists them.
+        ranged = {name: each for name, each in self.parameters.items() if not each.choices}
         return (
             f"Strongest point {'found' if peak.searched else 'on record'}{' in this region' * (self.regions > 1)}: "
             f"{self._point(peak.point)}. "
-            f"One step up in both{f' ({in_words(named, self.parameters)})' if named else ''} "
+            f"One step up in both{f' ({in_words(named, ranged)})' if named else ''} "
             f"changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
             f"{peak.additive - peak.outputs[0]:+.4g} "

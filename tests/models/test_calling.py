@@ -18,7 +18,8 @@ SAMPLES = {"nmda": 1001, "bap": 2001, "soma": 10001, "npzd": 1461}
 def bounds_of(name):
     study = tomllib.loads((Path(__file__).parents[2] / "examples" / name / "study.toml").read_text("utf-8"))
     assert study["simulator"]["target"] == f"hint_adaptive.models:{name}"
-    return study["parameters"]
+    given = study["parameters"].items()
+    return {key: (each["low"], each["high"]) if isinstance(each, dict) else each for key, each in given}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
