@@ -12,10 +12,10 @@ from hint_adaptive.analysis.decomposition import Decomposition
 from hint_adaptive.analysis.differences import WIDE
 from hint_adaptive.analysis.emulator import Emulator
 from hint_adaptive.analysis.estimate import Estimate
-from hint_adaptive.analysis.fitted import sobol
 from hint_adaptive.analysis.indices import Index, Validity, floored, nearest
 from hint_adaptive.analysis.missed import Missed
 from hint_adaptive.analysis.sampled import Inputs, Sampled
+from hint_adaptive.analysis.subspace import sobol
 from hint_adaptive.analysis.tabulated import Tabulated
 from hint_adaptive.study.records import Bools, Floats, Ints, Role
 
