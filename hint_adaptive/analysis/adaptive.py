@@ -61,7 +61,8 @@ class Adaptive(Estimate):
         """By pair, whether it is shown, or the first tests leave it open: a group that holds it was not quiet,
         and has not been halved. Under enough noise, no test is quiet."""
         d = self.differences
-        if (d.blurred or not d.known[d.screening].any()) and self.space.size <= slices.LARGEST:
+        unscreened = np.isfinite(d.values).any() and not d.known[d.screening].any()
+        if (d.blurred or unscreened) and self.space.size <= slices.LARGEST:
             return np.ones(len(self.space.pairs), bool)
         loud = d.screening & d.clear & (d.quads.pair < 0)
         loud[d.quads.parent[(d.quads.role == Role.SPLIT) & ~d.pending]] = False

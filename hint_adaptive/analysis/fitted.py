@@ -100,10 +100,9 @@ class Fitted:
 
     def _draw(self, count: int, rng: np.random.Generator, boxes: Floats, shifted: bool = False) -> Quadrature:
         part, (low, high) = self.slice, boxes
-        draws, box = (
-            sobol(len(part.axes), 2 * count, rng),
-            rng.permutation(max(count, _BOXES))[:count] % _BOXES,
-        )
+        draws = sobol(len(part.axes), 2 * count, rng)
+        # Each box takes a run of Sobol points, which is evenly spread by itself.
+        box = rng.permutation(_BOXES)[np.arange(count) * _BOXES // count]
         draws[:count] = part.distributed(draws[:count], rng)
         draws[count:] = low[box] + draws[count:] * (high - low)[box]
         inside = np.ones((2 * count, _BOXES), bool)
@@ -176,6 +175,9 @@ class Fitted:
         count, every = 128, np.arange(len(part.pairs))
         base, far = points[rng.integers(len(points), size=(2, count))]
         base[:20] = points[np.argsort(-np.abs(self.fit.process.dual))[np.arange(20) % len(points)]]
+        if part.differences.averaged:  # A wider difference takes fewer repeats.
+            ends = rng.integers(2, size=(count // 4, len(part.axes)))
+            base[-len(ends) :], far[-len(ends) :] = ends, 1 - ends
         size = np.abs(self.fit.stencils(base, far)[2][:, part.columns])
         size *= np.abs(far - base)[:, part.places].min(axis=2) > 0.1
         if part.has_gaps:

@@ -162,8 +162,10 @@ class Scoring:
         posterior = (
             np.maximum(doubt, self._doubt) ** 2 * skew / (count + worth) * (worth + 1) / (count + worth + 1)
         )
+        # A smooth fit's errors mostly cancel over the box, but those that noise causes do not.
+        together = 1 if self._blurred else 0.5
         summing = self._weight**2 @ (np.abs(self._field) - self.fitted_size) ** 2
-        reach = 2.2 * np.sqrt(sampling + 2 * posterior + summing + (0.005 * means[0]) ** 2)
+        reach = 2.2 * np.sqrt(sampling + _WORTH * together**2 * posterior + summing + (0.005 * means[0]) ** 2)
         magnitude = np.maximum(means[0], self.fitted_size / (count + 1))
         return np.array(
             [magnitude, means[1].clip(-magnitude, magnitude), np.maximum(means[2], magnitude**2)]

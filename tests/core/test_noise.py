@@ -9,7 +9,7 @@ from tests.core.tools import bump, confirmed, explore, holds, seen
 
 @pytest.mark.parametrize("kind", nulls.KINDS)
 def test_noise_confirms_nothing_however_often_it_is_polled_and_a_planted_pair_is_confirmed(kind):
-    budget = 300 if kind == "loose solver" else 800
+    budget = 300 if kind == "loose solver" else 1000 if kind == "heavy-tailed" else 800
     assert nulls.ever_confirmed(nulls.model(kind, 0), budget, 0) == set()
     assert nulls.ever_confirmed(nulls.model(kind, 0, planted=True), budget, 0) == {nulls.PLANTED}
 
