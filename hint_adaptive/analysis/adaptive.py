@@ -92,19 +92,23 @@ class Adaptive(Estimate):
                 break
         else:
             return Step(FINEST_STEP, "no difference at any step has yet asked for a wider one")
-        if step < _ROUGH_STEP:
-            fine = samples.gather(d, step)
-            fine = fine.take(np.isin(fine.core, np.unique(fine.core)[:400]))
-            for part in ready:
-                if len(part.axes) > SMALL and self._score(part, step, fine).concentrated:
-                    return Step(
-                        _ROUGH_STEP, "the output is rough: narrow stencils mostly miss what wide ones show"
-                    )
+        if step < _ROUGH_STEP and self._rough(step):
+            return Step(_ROUGH_STEP, "the output is rough: narrow stencils mostly miss what wide ones show")
         if step == FINEST_STEP:
             return Step(step, "its differences clear the noise floor")
         return Step(
             step, f"at smaller steps the differences drown in a noise floor of {d.usual_floor(step):.2g}"
         )
+
+    def _rough(self, step: float) -> bool:
+        """Planning decides, and the checks that it then makes keep the decision."""
+        d, large = self.differences, [part for part in self.slices if part.ready and len(part.axes) > SMALL]
+        if not large or not len((fine := samples.gather(d, step)).pair):
+            return False
+        if len(samples.gather(d, _ROUGH_STEP).pair):
+            return True
+        fine = fine.take(np.isin(fine.core, np.unique(fine.core)[:400]))
+        return self._planning and any(self._score(part, step, fine).concentrated for part in large)
 
     @cached_property
     def samples(self) -> Samples:

@@ -19,6 +19,7 @@ from hint_adaptive.study.records import Bools, Floats, Ints, Role
 _DENSE = 0.12
 """Where this share of the pairs interact, a full stencil is cheaper than halving."""
 _GROUP_TESTS = (Role.SCREEN, Role.SCOUT, Role.SPLIT, Role.LINK)
+_SEARCH_SHARE = 0.1
 _MOST_CUTS = 24
 _MOST_OPEN = 2000
 
@@ -88,7 +89,8 @@ def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
         return True
     open_[d.quads.parent[(d.quads.role == Role.SPLIT)]] = False
     open_[[parent for parent in draft.so_far.quads.parent if parent >= 0]] = False
-    quads = np.flatnonzero(open_)[-_MOST_OPEN:]
+    affordable = _may_search(estimate)
+    quads = np.flatnonzero(open_ & (affordable | d.screening))[-_MOST_OPEN:]
     # Those of the first core never overlap, so they go first; then the strongest.
     quads = quads[np.lexsort((-np.abs(d.value[quads]), ~d.screening[quads]))]
     start, first, second = d.evidence.sides(quads)
@@ -105,7 +107,15 @@ def chase(draft: Draft, estimate: Adaptive, room: int, size: int) -> bool:
             children += [(start[k], half, small), (start[k] ^ half, large ^ half, small)]
             parents += [quads[k]] * 2
     _follow(draft, estimate, np.array(parents, int), children, Role.SPLIT)
-    return _link(draft, estimate, claimed) or bool(children)
+    return (affordable and _link(draft, estimate, claimed)) or bool(children)
+
+
+def _may_search(estimate: Adaptive) -> bool:
+    """Faint finds can be endless. Once one fit holds every parameter, they would only starve it."""
+    roles = estimate.differences.evidence.rows.role
+    if np.isin(roles, (Role.SPLIT, Role.LINK)).mean() < _SEARCH_SHARE or estimate.space.size <= SMALL:
+        return True
+    return not any(part.mask.all() for part in estimate.slices)
 
 
 def _half(side: Bools, other: Bools, adjacent: Bools) -> Bools:
