@@ -26,7 +26,8 @@ from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
 from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.space import Space
-from hint_adaptive.study.spec import Readout, Study, Value, checked
+from hint_adaptive.study.spec import Readout, Study
+from hint_adaptive.study.validation import Value, checked
 from hint_adaptive.workers import Pool, open_runner
 
 Readouts = Sequence[str | Mapping[str, Any] | Callable[..., Any] | Readout]

@@ -18,7 +18,8 @@ from hint_adaptive.store import journal
 from hint_adaptive.study.records import Imported
 from hint_adaptive.study.runs import Run, Told
 from hint_adaptive.study.space import Space
-from hint_adaptive.study.spec import Study, checked
+from hint_adaptive.study.spec import Study
+from hint_adaptive.study.validation import checked
 
 _PATIENCE_SECONDS = 60.0
 """The jobs of an array may all end at once, and then tell in turns."""

@@ -19,7 +19,8 @@ from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
 from hint_adaptive.study.records import Asked, Imported, Ints, Record, Results, Role
 from hint_adaptive.study.runs import MAX_ASKED, Run, Told
-from hint_adaptive.study.spec import MAX_OUTPUTS, Study, Value
+from hint_adaptive.study.spec import MAX_OUTPUTS, Study
+from hint_adaptive.study.validation import Value
 from hint_adaptive.workers.evaluator import MAX_MESSAGE, cause
 from hint_adaptive.workers.outputs import Fault, Outcome, gather
 from hint_adaptive.workers.returns import WrongReturnError, named

@@ -15,7 +15,7 @@ from hint_adaptive.readouts.output import quantity
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.results import Interaction, region_letter
-from hint_adaptive.study.spec import Value
+from hint_adaptive.study.validation import Value
 
 _CHECKS = 3
 

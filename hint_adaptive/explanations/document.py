@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, computed_field, model_validator
 
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.results import Bounds, Effect, Verdict, in_words, region_letter
-from hint_adaptive.study.spec import Frozen, Parameter, Value
+from hint_adaptive.study.validation import Frozen, Value
 
 Point = dict[str, Value]
 Goal = float | Literal["max", "min"]

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hint_adaptive.study.spec import MAX_PARAMETERS, Frozen, Number, Plain, Whole, allowing
+from hint_adaptive.study.spec import MAX_PARAMETERS
+from hint_adaptive.study.validation import Frozen, Number, Plain, Whole, allowing
 
 DEFAULT_BUDGET = 400
 MAX_BUDGET = 5000

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from hint_adaptive.study.spec import Parameter
+from hint_adaptive.study.parameter import Parameter
 
 Fields = dict[str, Any]
 

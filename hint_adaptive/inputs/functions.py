@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.simulators import targets
-from hint_adaptive.study.spec import Function, Study, checked
+from hint_adaptive.study.spec import Function, Study
+from hint_adaptive.study.validation import checked
 
 AnyStudy = TypeVar("AnyStudy", bound=Study)
 

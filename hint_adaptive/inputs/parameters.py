@@ -13,7 +13,8 @@ from hint_adaptive.inputs import conventions
 from hint_adaptive.inputs.tables import Table, is_logarithmic, read_table
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.external import ExternalBackend
-from hint_adaptive.study.spec import Parameter, checked
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.validation import checked
 
 _log = logging.getLogger(__name__)
 _PARAMETERS = TypeAdapter(dict[str, Parameter])

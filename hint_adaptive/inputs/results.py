@@ -9,8 +9,9 @@ import numpy as np
 
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.inputs.sheets import Column, Sheet, read_sheet
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.runs import Told
-from hint_adaptive.study.spec import Parameter, Value
+from hint_adaptive.study.validation import Value
 
 _ID_HEADINGS = ("run", "run_id")
 

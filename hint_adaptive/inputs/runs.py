@@ -11,17 +11,11 @@ from hint_adaptive.inputs.sheets import Column, Sheet, read_sheet, summary_rows,
 from hint_adaptive.readouts.missing import without_missing
 from hint_adaptive.readouts.names import COMPANIONS
 from hint_adaptive.study.axis import Axis
+from hint_adaptive.study.parameter import MAX_CHOICES, Parameter
 from hint_adaptive.study.records import SEED_RANGE, Bools, Floats, Imported, Ints
 from hint_adaptive.study.space import Space
-from hint_adaptive.study.spec import (
-    MAX_CHOICES,
-    MAX_NAME_LENGTH,
-    MAX_OUTPUTS,
-    REFERENCE,
-    Parameter,
-    Study,
-    Value,
-)
+from hint_adaptive.study.spec import MAX_OUTPUTS, REFERENCE, Study
+from hint_adaptive.study.validation import MAX_NAME_LENGTH, Value
 
 _BOOKKEEPING = re.compile(
     r"(run|eval|job|sample|case|row)?[ _]?(id|index|no|number)|run|seed|role|failure", re.I

@@ -14,7 +14,9 @@ from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
 from hint_adaptive.simulators.base import Backend
 from hint_adaptive.simulators.exchange import Format
 from hint_adaptive.simulators.external import unknown
-from hint_adaptive.study.spec import Frozen, Parameter, Study, Whole, checked
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.spec import Study
+from hint_adaptive.study.validation import Frozen, Whole, checked
 
 STORE_SUFFIX = ".hint"
 _RUN_SETTINGS = ("workers", "store", "runs", "progress")

@@ -14,7 +14,8 @@ from hint_adaptive.inputs import conventions
 from hint_adaptive.inputs.numerals import Numerals, readings
 from hint_adaptive.inputs.text import SAVE_AS_UTF8, UNDECODED, read_text
 from hint_adaptive.inputs.workbook import is_workbook, read_sheets
-from hint_adaptive.study.spec import MAX_NAME_LENGTH, Parameter, checked
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.validation import MAX_NAME_LENGTH, checked
 
 _log = logging.getLogger(__name__)
 MAX_LINES = 20_000

@@ -9,7 +9,7 @@ from hint_adaptive.explanations.document import Explanation
 from hint_adaptive.explanations.evaluator import BudgetedEvaluator, Runs
 from hint_adaptive.explanations.request import Request
 from hint_adaptive.report.base import BaseReport
-from hint_adaptive.study.spec import checked
+from hint_adaptive.study.validation import checked
 
 
 def explain_report(

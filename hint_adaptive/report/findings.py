@@ -4,7 +4,7 @@ from hint_adaptive.report import formatting
 from hint_adaptive.report.formatting import counted, listed, pair_name, percent
 from hint_adaptive.study.importance import NEGLIGIBLE
 from hint_adaptive.study.results import CELLS, Interaction, Rankings, in_words
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 
 _LEADERS = 3
 _EVEN = 1.25

@@ -8,9 +8,10 @@ from hint_adaptive.report import exports, formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.study.importance import Interval, Sensitivity
 from hint_adaptive.study.origin import installed_version
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.records import Columns
 from hint_adaptive.study.results import Rankings
-from hint_adaptive.study.spec import Frozen, Parameter
+from hint_adaptive.study.validation import Frozen
 
 
 class Table(Frozen):

@@ -17,7 +17,7 @@ from hint_adaptive.service import asking, drafting, evaluations, managing, metri
 from hint_adaptive.service.access import Guard, check_body, problem, refusal
 from hint_adaptive.service.documents import MAX_NESTING, Problem, Role
 from hint_adaptive.service.registry import Registry
-from hint_adaptive.study.spec import describe
+from hint_adaptive.study.validation import describe
 
 _LONGEST_DETAIL = 4_000
 _V1: dict[str, Any] = {

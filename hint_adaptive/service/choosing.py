@@ -18,7 +18,7 @@ from hint_adaptive.service.documents import NotFoundError
 from hint_adaptive.service.examples import EXAMPLES
 from hint_adaptive.service.registry import Registry
 from hint_adaptive.simulators.snapshot import Snapshot, read_source
-from hint_adaptive.study.spec import Frozen, checked
+from hint_adaptive.study.validation import Frozen, checked
 
 _FROM_THE_MODEL = 10
 """Outputs, of those that a model file offers."""

@@ -31,7 +31,8 @@ from hint_adaptive.service.documents import (
 from hint_adaptive.study.importance import Importance, MainEffect, PairMean
 from hint_adaptive.study.results import Order, PairMap, Rankings
 from hint_adaptive.study.runs import Run
-from hint_adaptive.study.spec import Focus, Value, checked
+from hint_adaptive.study.spec import Focus
+from hint_adaptive.study.validation import Value, checked
 from hint_adaptive.system import files
 
 _WAIT_SECONDS = 0.1

@@ -8,9 +8,11 @@ from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 from hint_adaptive.simulators.snapshot import Snapshot
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.results import FailureGroup, Region, Verdict
 from hint_adaptive.study.runs import MAX_ASKED, LateRun, Run
-from hint_adaptive.study.spec import MAX_EVALUATIONS, Frozen, Number, Parameter, Study, Whole, is_unicode
+from hint_adaptive.study.spec import MAX_EVALUATIONS, Study
+from hint_adaptive.study.validation import Frozen, Number, Whole, is_unicode
 
 MAX_BODY_BYTES = 4_000_000
 MAX_NESTING = 32

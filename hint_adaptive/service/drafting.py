@@ -13,7 +13,9 @@ from hint_adaptive.service.documents import NewStudy, StudyStatus
 from hint_adaptive.service.examples import EXAMPLES, Example
 from hint_adaptive.service.outlining import Suggestion
 from hint_adaptive.service.registry import Registry
-from hint_adaptive.study.spec import Frozen, Parameter, Study, checked
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.spec import Study
+from hint_adaptive.study.validation import Frozen, checked
 
 router = APIRouter(prefix="/v1", include_in_schema=False)
 

@@ -14,7 +14,7 @@ from hint_adaptive.simulators.snapshot import Snapshot
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import FailureKind, Ints
 from hint_adaptive.study.results import FailureGroup
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.validation import Frozen, Value
 from hint_adaptive.workers.evaluator import split_cause
 
 router = APIRouter(prefix="/v1/studies/{name}", dependencies=IN_TURN, include_in_schema=False)

@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import Field, computed_field
 
-from hint_adaptive.study.spec import Frozen, Parameter, Real
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.spec import Real
+from hint_adaptive.study.validation import Frozen
 
 _REACTION = '''\
 import math

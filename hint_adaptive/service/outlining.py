@@ -11,7 +11,8 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.inputs.template import outline_of, parameter_line
 from hint_adaptive.service.isolation import IMPORT_SECONDS, ChildProcess
 from hint_adaptive.simulators.external import ExternalBackend
-from hint_adaptive.study.spec import Frozen, Parameter
+from hint_adaptive.study.parameter import Parameter
+from hint_adaptive.study.validation import Frozen
 
 
 class Suggestion(Frozen):

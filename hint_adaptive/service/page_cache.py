@@ -16,7 +16,7 @@ from pydantic_core import from_json
 from hint_adaptive.errors import HintError
 from hint_adaptive.report.html import views
 from hint_adaptive.report.report import Report
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 from hint_adaptive.system.digest import digest
 from hint_adaptive.system.files import write_text
 

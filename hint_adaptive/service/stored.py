@@ -11,7 +11,8 @@ from hint_adaptive.service.folder import as_json, on_disk, write
 from hint_adaptive.simulators.targets import Sources
 from hint_adaptive.store import journal
 from hint_adaptive.study.records import Results, Retry
-from hint_adaptive.study.spec import Focus, Frozen, Study
+from hint_adaptive.study.spec import Focus, Study
+from hint_adaptive.study.validation import Frozen
 
 STORE = "study.hint"
 _RECORD = "study.json"

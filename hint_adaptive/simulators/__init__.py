@@ -12,7 +12,7 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.simulators import targets
 from hint_adaptive.simulators.base import Backend, Simulator
 from hint_adaptive.simulators.python import PythonBackend
-from hint_adaptive.study.spec import checked
+from hint_adaptive.study.validation import checked
 
 __all__ = [
     "Backend",

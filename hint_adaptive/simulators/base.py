@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.simulators.network import Network
 from hint_adaptive.simulators.targets import Sources, Target, identify
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 from hint_adaptive.system.digest import file_digest
 
 

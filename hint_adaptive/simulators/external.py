@@ -17,7 +17,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from hint_adaptive.errors import SimulatorError, SpecError
 from hint_adaptive.simulators.base import Backend
-from hint_adaptive.study.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, Number, Value, Whole
+from hint_adaptive.study.spec import MAX_OUTPUTS
+from hint_adaptive.study.validation import MAX_NAME_LENGTH, Number, Value, Whole
 from hint_adaptive.system.digest import file_digest
 from hint_adaptive.system.unix import IS_UNIX, c_library
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators.external import IntegratedBackend, import_extra, require
 from hint_adaptive.simulators.sbml_state import ALIAS, ARMED, OWN, restated
-from hint_adaptive.study.spec import Number
+from hint_adaptive.study.validation import Number
 
 _Result = TypeVar("_Result")
 

@@ -19,7 +19,7 @@ from typing import Any
 from pydantic import field_validator
 
 from hint_adaptive.errors import SpecError
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 
 MAX_SOURCE_BYTES = 50_000_000
 SCRATCH = "HINT_ADAPTIVE_SCRATCH"

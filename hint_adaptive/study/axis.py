@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from hint_adaptive.errors import SpecError
 from hint_adaptive.study.distributions import Marginal, cumulative
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.records import Floats
-from hint_adaptive.study.spec import Parameter, Value
+from hint_adaptive.study.validation import Value
 
 
 class Axis:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.validation import Frozen, Value
 
 NEGLIGIBLE = 0.01
 """A share of the variance below which a parameter can be fixed, and an interaction hardly matters."""

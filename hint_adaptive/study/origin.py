@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from pydantic import Field
 
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 
 
 def installed_version() -> str:

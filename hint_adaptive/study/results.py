@@ -9,8 +9,9 @@ from typing import Literal
 from pydantic import Field
 
 from hint_adaptive.study.importance import Importance, Interval
+from hint_adaptive.study.parameter import Parameter
 from hint_adaptive.study.records import FailureKind, Floats
-from hint_adaptive.study.spec import Frozen, Parameter, Value
+from hint_adaptive.study.validation import Frozen, Value
 
 CELLS = 100
 """Cells along each side of a map."""

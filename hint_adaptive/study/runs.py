@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.validation import Frozen, Value
 
 MAX_ASKED = 100_000
 """Runs at once."""

@@ -11,9 +11,11 @@ from hint_adaptive.errors import SpecError
 from hint_adaptive.study.axis import Axis
 from hint_adaptive.study.constraints import Constraint
 from hint_adaptive.study.lattice import Lattice
+from hint_adaptive.study.parameter import Parameter, parse_constraint
 from hint_adaptive.study.records import Bools, Columns, Floats, Ints
 from hint_adaptive.study.region import ValidRegion
-from hint_adaptive.study.spec import Parameter, Study, Value, parse_constraint
+from hint_adaptive.study.spec import Study
+from hint_adaptive.study.validation import Value
 
 __all__ = ["Axis", "Space"]
 

@@ -11,7 +11,8 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.readouts.names import COMPANIONS, SHAPE, TIMES, names_clock
 from hint_adaptive.readouts.timebase import is_clock
 from hint_adaptive.study.records import Floats
-from hint_adaptive.study.spec import MAX_NAME_LENGTH, MAX_OUTPUTS, REFERENCE
+from hint_adaptive.study.spec import MAX_OUTPUTS, REFERENCE
+from hint_adaptive.study.validation import MAX_NAME_LENGTH
 
 MAX_SAMPLES = 10_000_000
 _ALLOWED = 'a number, or a dict of names to numbers or arrays, as in {"peak": 1.5, "V": trace}'

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 
 if TYPE_CHECKING:
     from hint_adaptive.report.plots.style import Figure

@@ -7,7 +7,7 @@ from hint_adaptive.report import exports, formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.explaining import equation_in_words
 from hint_adaptive.report.html import template, views
-from hint_adaptive.study.spec import Frozen
+from hint_adaptive.study.validation import Frozen
 
 PAIRS = 60
 _OUTPUTS = 24

@@ -13,7 +13,7 @@ from hint_adaptive.report.html.pictures import Picture as Picture
 from hint_adaptive.report.html.pictures import figure as figure
 from hint_adaptive.report.html.pictures import picture, pictures
 from hint_adaptive.study.results import CELLS, Effect, Interaction, Order, Verdict, in_words
-from hint_adaptive.study.spec import Frozen, Value
+from hint_adaptive.study.validation import Frozen, Value
 
 _CANCELLING = 0.5
 """Below this share of the magnitude map, the signed map hides too much to stand alone."""

@@ -26,7 +26,7 @@ from hint_adaptive.report.plots import fonts
 from hint_adaptive.report.plots.labels import height_of, tick, width_of, wrapped
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.space import Axis
-from hint_adaptive.study.spec import Value
+from hint_adaptive.study.validation import Value
 
 INK, MUTED, FAINT = "#1c2430", "#5b6675", "#e9ecf1"
 # These, and ColorBrewer's RdBu and YlGnBu, stay apart under the common kinds of colour blindness.
