@@ -45,8 +45,9 @@ def test_readme_as_a_script_without_a_main_guard():
     Path("first.py").write_text("\n".join(examples("README.md")), encoding="utf-8")
     done = subprocess.run([sys.executable, "first.py"], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
-    assert re.search(r"dose × rate +confirmed", done.stdout)
-    assert Path("report.html").stat().st_size and ha.load("study.hint").evaluations == 400
+    assert re.search(r"light × nitrate +confirmed +synergy", done.stdout)
+    assert Path("report.html").stat().st_size and ha.load("study.hint").evaluations == 200
+    assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_exploring(capsys):
@@ -69,6 +70,13 @@ def test_campaigns(capsys):
     names = run("campaigns")
     assert capsys.readouterr().out == "120 60\n" and names["alone"].imported == 120
     assert names["report"].ranking()[0].pair == ("a", "b")
+
+    def words(report):
+        text = f"{report} {report.methods()} {report.plot_map('a', 'b').caption}"
+        return set(re.findall(r"\b(?:step|settled|peak of|evaluations)\b", text))
+
+    # A table alone tests nothing, so its report claims none of this.
+    assert not words(names["alone"]) and len(words(names["report"])) == 4
 
 
 def test_traces():

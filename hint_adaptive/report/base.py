@@ -162,6 +162,9 @@ class BaseReport:
 
     def _write(self, by: Order, name: str, ranking: Ranking) -> Rankings:
         found, share = ranking.estimate, ranking.hidden_share
+        hidden = formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None)
+        if share and self.imported and not self.evaluations:
+            hidden = formatting.hidden_in_table(share)
         return Rankings(
             output=name,
             quantity=quantity(name, self.evidence.outputs.get(name), self.study.prior == "multiply"),
@@ -182,7 +185,7 @@ class BaseReport:
             settled=ranking.settled,
             hidden_share=share,
             hidden_effect=ranking.hidden_effect,
-            hidden=formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None),
+            hidden=hidden,
             failure_groups=self.failure_groups,
             gap_groups=self.gap_groups,
             remarks=[

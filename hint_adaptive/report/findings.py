@@ -46,13 +46,19 @@ def findings(document: Rankings) -> Findings:
     if not document.outputs:
         return Findings(headline="No evaluation has given an output yet.", leaders=[], sureness="", next=[])
     seen = formatting.seen(document)
-    notable = [entry for entry in seen if entry.share_interval[1] >= NEGLIGIBLE or entry.local_score] or seen
     return Findings(
         headline=_headline(document, seen),
-        leaders=[Finding(pair=entry.pair, text=of_pair(document, entry)) for entry in notable[:_LEADERS]],
+        leaders=[
+            Finding(pair=entry.pair, text=of_pair(document, entry)) for entry in _notable(seen)[:_LEADERS]
+        ],
         sureness=_sureness(document, seen),
         next=_next(document, seen),
     )
+
+
+def _notable(seen: list[Interaction]) -> list[Interaction]:
+    """The pairs that may matter overall or in a region; all of them if none may."""
+    return [entry for entry in seen if entry.share_interval[1] >= NEGLIGIBLE or entry.local_score] or seen
 
 
 def _mattering(seen: list[Interaction]) -> list[Interaction]:
@@ -83,10 +89,9 @@ def _headline(document: Rankings, seen: list[Interaction]) -> str:
         )
         return f"No interaction was seen in the parameters' effects on {output}.{doubt}"
     if not confirmed:
-        return (
-            f"{listed([pair_name(entry) for entry in seen], _LEADERS)} may interact in their effect on {output}, "
-            "but no pair is confirmed."
-        )
+        names = listed([pair_name(entry) for entry in _notable(seen)], _LEADERS)
+        doubt = "a table alone confirms no pair" if document.from_table else "no pair is confirmed"
+        return f"{names} may interact in their effect on {output}, but {doubt}."
     if len(confirmed) == 1:
         others = " No other pair was seen to." * (pairs > 1 and not undecided)
         sentences = [f"{' and '.join(confirmed[0].pair)} interact in their effect on {output}.{others}"]
@@ -121,7 +126,8 @@ def of_pair(document: Rankings, entry: Interaction) -> str:
     if entry.verdict == "not_seen":
         return "No interaction was seen."
     proof = "Confirmed" + " by new runs" * (not document.importance.exact)
-    verdict = proof if entry.verdict == "confirmed" else "Seen, but not confirmed"
+    unproven = "Seen in a fit to the table" if document.from_table else "Seen, but not confirmed"
+    verdict = proof if entry.verdict == "confirmed" else unproven
     way = _WAYS[entry.effect].format(document.quantity)
     return f"{verdict}. {_size(document, entry)} {way[0].upper()}{way[1:]}. {_place(document, entry)}".strip()
 
@@ -155,7 +161,11 @@ def _place(document: Rankings, entry: Interaction) -> str:
             + "."
         )
     if not peak:
-        return "Where it is strongest is not yet known."
+        return (
+            "No region of the fit stands out."
+            if document.from_table
+            else "Where it is strongest is not yet known."
+        )
     point = {name: (peak.point[name], peak.stepped[name]) for name in entry.pair}
     return f"No region stands out; its strongest test was over {in_words(point, document.parameters)}."
 
@@ -163,6 +173,11 @@ def _place(document: Rankings, entry: Interaction) -> str:
 def _sureness(document: Rankings, seen: list[Interaction]) -> str:
     if document.importance.exact:
         return "Every combination was run, so the answer is exact and nothing is hidden."
+    if document.from_table:
+        return (
+            "Everything rests on a fit to the table: no pair was tested directly, and noise was not measured. "
+            + document.hidden
+        )
     if not seen:
         return document.hidden
     if document.settled == 1:
@@ -177,7 +192,8 @@ def _next(document: Rankings, seen: list[Interaction]) -> list[str]:
     steps, mattering = [], _mattering(seen)
     unsure = document.settled < 1 or document.hidden_share >= formatting.UNSCOUTED
     if not document.evaluations:
-        steps.append("To confirm a pair, give these runs to a study that can run the model.")
+        aim = "confirm a pair" if seen else "test the pairs directly"
+        steps.append(f"To {aim}, give these runs to a study that can run the model.")
     elif document.strategy == "paper":
         steps.append("To confirm a pair, run the adaptive strategy.")
     elif unsure and not document.importance.exact:

@@ -59,6 +59,8 @@ def listed(items: Sequence[str], most: int = _LISTED) -> str:
 
 
 def heading(document: Rankings) -> str:
+    if document.from_table:
+        return f"Output {document.output}: {runs(document.imported)} from a table"
     imported = f", {document.imported:,} imported" * bool(document.imported)
     return (
         f"Output {document.output}: {document.evaluations} evaluations, {document.failures} failed{imported}"
@@ -103,7 +105,7 @@ def departure(peak: Peak) -> str:
 
 
 def peak_sentence(document: Rankings, entry: Interaction) -> str:
-    if entry.verdict == "not_seen":
+    if entry.verdict == "not_seen" or document.from_table:
         return ""
     if entry.peak is None:
         return f"{pair_name(entry)} has no peak yet: no single test of it rises above the noise."
@@ -141,12 +143,22 @@ def hidden(share: float, effect: float | None) -> str:
     )
 
 
+def hidden_in_table(share: float) -> str:
+    """A table bounds only its own gaps: how weak an interaction its fit could miss is unknown."""
+    if share >= UNSCOUTED:
+        return "The runs are too sparse to rule out an interaction of any size."
+    return (
+        f"An interaction that fills up to {100 * share:.2g}% of the parameter space could lie between the runs, "
+        "and the fit could miss a weak one of any size."
+    )
+
+
 def left_out(document: Rankings, shown: int) -> list[str]:
     """What a table of the first pairs that were seen does not show."""
     pairs, found = len(document.interactions), len(seen(document))
     return [f"Pairs seen to interact that rank lower: {found - shown}."] * (found > shown) + [
         f"No interaction was seen in {pairs - found} of the {pairs} pairs."
-    ] * (found < pairs)
+    ] * (found < pairs and bool(document.outputs))
 
 
 def elsewhere(document: Rankings) -> str:
@@ -162,8 +174,9 @@ def elsewhere(document: Rankings) -> str:
 
 
 def _on_values(document: Rankings) -> list[str]:
+    working = " that did not fail" * (not document.from_table)
     gaps = [
-        f"{document.output} has no value in {runs(group.count)} that did not fail ({group.where})."
+        f"{document.output} has no value in {runs(group.count)}{working} ({group.where})."
         for group in document.gap_groups
         if document.output in group.outputs
     ]
@@ -185,7 +198,7 @@ def notes(document: Rankings) -> list[str]:
     """How the model behaved."""
     return [
         *["Repeated runs agree: the output is deterministic."] * (document.pilot.stochastic is False),
-        *[f"The step is {step(document)}."] * (not document.importance.exact),
+        *[f"The step is {step(document)}."] * (bool(document.evaluations) and not document.importance.exact),
         *document.pilot.remarks,
         *(f"{group.count} failed ({group.where}): {group.message}" for group in document.failure_groups),
         *_on_values(document),

@@ -12,7 +12,7 @@ REFERENCE = (
 )
 
 
-_POOLED = "root mean square difference over all pairs"
+_POOLED = "root mean square over all pairs"
 
 
 def paragraph(report: BaseReport, output: str | None = None) -> str:
@@ -51,6 +51,11 @@ def _space(report: BaseReport, _: Rankings) -> list[str]:
 
 
 def _measure(_: BaseReport, document: Rankings) -> list[str]:
+    if document.from_table:
+        return [
+            "A pair's interaction was defined as the mixed derivative of a fit to the runs, which is zero where "
+            "the two effects add."
+        ]
     whole = any(each.discrete and each.held is None for each in document.parameters.values())
     return [
         "A pair's interaction was defined as the mixed finite difference of the output, which is zero where the "
@@ -104,7 +109,7 @@ def _estimates(_: BaseReport, document: Rankings) -> list[str]:
         )
     return [
         source,
-        "A pair's global score is the mean absolute difference per unit area. Its local score is the side of the "
+        "A pair's global score is the mean size of its interaction per unit area. Its local score is the side of the "
         f"largest square of its map whose mean size exceeds {document.threshold:g} times the {unit}.",
     ]
 
@@ -112,6 +117,8 @@ def _estimates(_: BaseReport, document: Rankings) -> list[str]:
 def _verdicts(_: BaseReport, document: Rankings) -> list[str]:
     if document.importance.exact:
         return []
+    if document.from_table:
+        return ["We made no further runs, so no pair was tested directly or confirmed."]
     if not any(entry.verdict == "confirmed" for entry in document.interactions):
         return ["No pair was confirmed by further runs."] * bool(formatting.seen(document))
     test = (

@@ -74,6 +74,9 @@ def settings(report: BaseReport, output: str | None) -> Table:
         "Missing values": str(study.model_dump(mode="json")["missing"] or ""),
         "Time limit": f"{study.timeout:g} s for a run" if study.timeout else "",
     }
+    if document.from_table:
+        for unused in ("Run on", "Strategy", "Step", "Repeats"):
+            del facts[unused]
     return _table("settings", "What was run", ("Setting", "Value"), [row for row in facts.items() if row[1]])
 
 

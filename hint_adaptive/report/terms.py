@@ -11,6 +11,8 @@ def of_ranking(document: Rankings) -> dict[str, str]:
         if document.strategy == "adaptive"
         else "undecided: seen. The published strategy measures no noise, so it confirms nothing."
     )
+    if document.from_table:
+        verdicts = "undecided: a fit to the table shows the interaction. Only new runs can confirm it."
     return {
         "Verdict": verdicts,
         "Effect": "synergy: raising both gives a higher output than adding their separate effects predicts; "
@@ -27,7 +29,7 @@ def of_ranking(document: Rankings) -> dict[str, str]:
 
 def others(document: Rankings) -> dict[str, str]:
     """The rest of a page's words."""
-    return {
+    words = {
         "Interaction": "the effect of one parameter depends on the value of the other, so that the two effects do "
         "not simply add.",
         "Evaluation, run": "one call of the model, at one value of each parameter.",
@@ -44,3 +46,9 @@ def others(document: Rankings) -> dict[str, str]:
         "Total index": "the share that it causes alone or with others. If that is below 1%, it can be held fixed.",
         "Interval": "the range in which the true value lies, with 95% confidence.",
     }
+    if document.from_table:
+        words["Mixed derivative"] = (
+            "how fast the effect of one parameter changes with the other, here in a fit to the table."
+        )
+        del words["Step"], words["Peak"], words["Settled"]
+    return words

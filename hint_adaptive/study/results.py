@@ -164,6 +164,11 @@ class Rankings(Frozen):
     gap_groups: list[GapGroup] = Field(default=[], description="Of every output.")
     remarks: list[str] = Field(default=[], description="On values of this output that may dwarf the rest.")
 
+    @property
+    def from_table(self) -> bool:
+        """Whether every run was made elsewhere, so that nothing was tested directly and noise is unmeasured."""
+        return bool(self.imported) and not self.evaluations
+
 
 @dataclass(frozen=True)
 class PairMap:

@@ -101,6 +101,11 @@ def figure(
     _key(drawing, key)
 
     others = ", averaged over the other parameters" * (space.size > 2)
+    source = (
+        "of a fit to the table"
+        if document.from_table
+        else f"at a step of {100 * document.step:g}% of each range"
+    )
     colours = (
         f"Red: raising both gives a higher {document.quantity} than adding their separate effects predicts "
         "(synergy); blue: a lower one (antagonism); white: the effects add."
@@ -110,7 +115,7 @@ def figure(
     drawing.caption = " ".join(
         [
             f"Where {first} and {second} interact in their effect on {document.quantity}. Colour is the "
-            f"{'size of the ' * (not signed)}mixed derivative at a step of {100 * document.step:g}% of each range"
+            f"{'size of the ' * (not signed)}mixed derivative {source}"
             f"{others}. {colours} The unit, 1 SD, is the typical size over all pairs: "
             f"{formatting.number(document.sd)} output units per (range × range).",
             *[f"Solid line: the mean size reaches the threshold, {document.threshold:g} SD."] * contoured,

@@ -27,9 +27,12 @@ const stat = (label, value, ...more) => h("div", {}, h("dt", {}, label), h("dd",
 function stats({ evaluations, failures, budget }, ranking) {
   const confirmed = ranking?.rows.filter((row) => row.verdict === "confirmed").length;
   const size = ranking?.parameters.length;
+  const imported = ranking?.imported > 0 && stat("Imported runs", count(ranking.imported));
+  // A table alone confirms and settles nothing.
+  if (imported && !evaluations) return h("dl", { class: "stats" }, imported);
   return h("dl", { class: "stats" },
     stat("Evaluations", h("span", { id: "evaluations" }, count(evaluations)), budget && h("small", {}, ` of ${count(budget)}`)),
-    ranking?.imported > 0 && stat("Imported runs", count(ranking.imported)),
+    imported,
     stat("Failed", count(failures)),
     stat("Confirmed pairs", ranking ? [count(confirmed), h("small", {}, ` of ${count((size * (size - 1)) / 2)}`)] : "–"),
     stat("Ranking settled", ranking ? `${Math.round(100 * ranking.settled)}%` : "–",
