@@ -1,4 +1,4 @@
-"""Draws the README's picture: python examples/nmda/figure.py STORE docs/images/nmda.png"""
+"""Draws the picture of docs/models.md: python examples/nmda/figure.py STORE docs/images/nmda.png"""
 
 import sys
 
