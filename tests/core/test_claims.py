@@ -62,6 +62,7 @@ def test_a_trace_of_noise_leaves_the_map():
     assert problem.judge(noisy.explore(500, 0)) > 0.75
 
 
+@pytest.mark.slow
 def test_a_bump_under_heavy_noise_is_placed_and_what_noise_hides_is_not_called_settled():
     def model(height):
         rng = np.random.default_rng(0)
@@ -82,6 +83,7 @@ def test_a_noisy_peak_is_a_mean_with_its_error():
     assert peak.repeats > 5 and abs(peak.outputs[3] - peak.additive - true) < 3 * peak.error < true
 
 
+@pytest.mark.slow
 def test_every_one_of_many_outputs_gets_its_verdict():
     names = "abcdefgh"
     pairs = [(first, second) for k, first in enumerate(names) for second in names[k + 1 :]]

@@ -25,6 +25,7 @@ def test_failures_drop_only_their_own_differences_and_are_placed(strategy):
 
 
 @pytest.mark.parametrize("budget", [700, 8000])
+@pytest.mark.slow
 def test_refinement_stays_out_of_a_failing_corner_beside_the_hot_spot(budget):
     def model(a, b, c):
         return np.where((a > 0.7) & (b > 0.7), np.nan, bump(a - 0.68, b - 0.68) + c)

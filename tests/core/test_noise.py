@@ -20,6 +20,7 @@ def test_noise_that_the_pilot_does_not_meet_confirms_nothing():
     assert not confirmed(report) and report.document().pilot.stochastic
 
 
+@pytest.mark.slow
 def test_noise_that_is_a_function_of_the_point_confirms_nothing():
     report = explore(lambda a, b, c: a + b + c + 0.1 * np.sin(1e9 * a * b * c), "abc", 800, vectorized=True)
     pilot = report.document().pilot
@@ -46,6 +47,7 @@ def test_the_pilot_tells_a_seed_honoured_from_one_ignored_and_from_state():
     assert drifting == [True, False, True] and "carry state" in remark
 
 
+@pytest.mark.slow
 def test_a_stencils_corners_share_a_seed_which_cancels_the_noise():
     def model(a, b, c, seed):
         return 0.05 * a * b + c + np.random.default_rng(seed).normal()
@@ -106,6 +108,7 @@ def test_fixed_repeats_average_each_point_over_new_seeds():
     assert len(set(calls)) == 120 and len({call[:2] for call in calls}) == 24 and seen(report) == {"ab"}
 
 
+@pytest.mark.slow
 def test_a_pair_that_is_noisy_at_a_fixed_step_is_proven_at_a_wide_one():
     def model(a, b, c, d, seed):
         events = np.random.default_rng(seed).random((2, 60))

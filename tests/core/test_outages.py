@@ -93,6 +93,7 @@ def test_a_model_that_fails_by_turns_still_ends(fails):
     assert report.evaluations == 100
 
 
+@pytest.mark.slow
 def test_a_data_file_that_is_away_for_a_while_on_ray(tmp_path):
     data, back = tmp_path / "data", tmp_path / "back"
     data.touch()

@@ -121,6 +121,7 @@ def test_a_rough_main_effect_makes_no_region():
     assert best.local_score == 0 and best.global_score == pytest.approx(1, rel=0.15)
 
 
+@pytest.mark.slow
 def test_scouting_goes_on_to_the_end_and_the_hidden_share_shrinks():
     def model(a, b, c, d, e, f):
         return bump(a - 0.5, b - 0.5) + c + d + e + f
@@ -164,6 +165,7 @@ def test_the_local_score_is_the_largest_passing_window(seed, threshold):
     )
 
 
+@pytest.mark.slow
 def test_planning_while_runs_are_out_costs_no_accuracy(monkeypatch):
     monkeypatch.setattr(InlineRunner, "width", 2)  # as on two workers, where rounds overlap
     sparse, bumps = problems.gaussians(100, 20, 1), problems.bumps(2, 5, compact=True)

@@ -153,6 +153,7 @@ def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, unbroken
     assert resumed == unbroken
 
 
+@pytest.mark.slow
 def test_the_library_and_the_command_line_agree_on_ray(tmp_path):
     done = subprocess.run(
         [*write_study(tmp_path), "--workers", "2"], capture_output=True, text=True, check=True
@@ -168,6 +169,7 @@ def test_bad_input_on_the_command_line_is_a_message(tmp_path):
     assert done.returncode and "budget" in done.stderr and "Traceback" not in done.stderr and not done.stdout
 
 
+@pytest.mark.slow
 def test_focus_moves_the_next_evaluations_and_not_the_scores():
     study = Study(parameters=dict.fromkeys("abc", (0, 1)), budget=2500)
     with api.open_study(study, simulators.as_backend(model, True), 0, None) as controller:

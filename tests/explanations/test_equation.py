@@ -35,6 +35,7 @@ def test_a_noisy_product_among_ten_parameters_gives_exactly_its_terms(explore, s
     assert re.search(r"y = [\d.]+\*a\*b \+ [\d.]+\*c", found.text)
 
 
+@pytest.mark.slow
 def test_noise_that_a_seed_fixes_cancels_from_the_coefficients(explore):
     def model(a, b, c, seed, **_):
         return 3 * a * b + 2 * c + np.random.default_rng(seed).normal(0, 0.5)

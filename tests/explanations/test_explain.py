@@ -115,6 +115,7 @@ def test_under_noise_the_strongest_point_is_not_the_luckiest_draw(explore):
     assert len(misses) >= 2 and max(misses) < 3 and np.mean(misses) < 1.5
 
 
+@pytest.mark.slow
 def test_each_region_has_its_own_peak(explore):
     def model(a, b):
         return sum(h * np.exp(-150 * ((a - x) ** 2 + (b - x) ** 2)) for h, x in ((1, 0.25), (0.9, 0.75)))
@@ -222,6 +223,7 @@ def test_the_command_names_a_bad_option(stored, options, message):
     assert result.exit_code and message in result.stderr
 
 
+@pytest.mark.slow
 def test_ray_workers_make_the_same_new_runs(folder, tmp_path):
     inline = shutil.copytree(folder, tmp_path / "inline")
     found = [
@@ -243,6 +245,7 @@ def test_an_edited_model_is_kept_out_of_the_store(folder):
         ha.explain(folder / "study.hint", "a", "b", model=folder / "study.toml")
 
 
+@pytest.mark.slow
 def test_the_service_makes_new_runs_only_for_the_operator(tmp_path):
     with Server(tmp_path) as server, server.http_with(server.read_token) as reader:
         server.attach("m", MODEL)

@@ -40,6 +40,7 @@ def test_attributions_step_through_whole_numbers():
     assert gradient_x_input(model, space, start, end, 0.01) == pytest.approx([4, 5])
 
 
+@pytest.mark.slow
 def test_partial_dependence_matches_hookers_closed_form():
     report = problems.hooker().explore(1200, 0)
     found = ha.explain(report, "x0", "x1")

@@ -241,6 +241,7 @@ def test_a_new_tab_is_signed_in_and_out_with_the_others(server, finished, browse
         expect(first.get_by_label("Token")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_the_opening_views_and_the_open_page_recovers(server, page):
     def views(first="<script>", second="=1+1"):
         query = {"first": first, "second": second, "output": ""}

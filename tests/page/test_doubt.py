@@ -83,6 +83,7 @@ def test_a_withheld_sign_and_a_missing_peak_are_put_in_words(unsure):
     assert "unclear" in key(unsure.plot_ranking()) and "None" not in "".join(unsure.rankings_csv())
 
 
+@pytest.mark.slow
 def test_the_page_shows_a_withheld_sign_and_a_missing_peak(unsure, page, tmp_path):
     unsure.save_html(tmp_path / "report.html", "y", pairs=1)
     page.goto((tmp_path / "report.html").as_uri())

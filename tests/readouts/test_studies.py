@@ -70,6 +70,7 @@ def test_an_additive_trace_shows_nothing(model):
     assert automatic(report) and not any(found(report, name) for name in report.outputs)
 
 
+@pytest.mark.slow
 def test_the_multiplicative_prior_shows_only_the_bump():
     def model(a, b, c):
         return a * b * c * (1 + 0.5 * np.exp(-((a - 1.5) ** 2 + (b - 1) ** 2) / 0.02))
@@ -82,6 +83,7 @@ def test_the_multiplicative_prior_shows_only_the_bump():
     assert set(found(explore(model, POSITIVE))) == {"ab", "ac", "bc"}
 
 
+@pytest.mark.slow
 def test_a_rounded_product_with_zeros_and_both_signs_shows_nothing():
     def model(a, b, c):
         trace = (a - 1) * np.exp(-b * TIME) * np.sin(7 * TIME) * (c + TIME)

@@ -59,6 +59,7 @@ def test_kill_9_loses_nothing(victim):
         Client(state=victim.state)
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_path):
     source = (
         "import os\ndef f(a, b, c):\n    assert 'HINT_ADAPTIVE_TOKEN' not in os.environ\n    return a * b"
@@ -108,6 +109,7 @@ def test_a_restart_keeps_every_state_and_a_damaged_store_stops_nothing_else(tmp_
     assert "Traceback" not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_the_service_exits_when_its_raylet_dies_and_no_run_is_blamed(tmp_path):
     with Server(tmp_path, workers=1) as server:
         server.attach("model", "import time\ndef f(a, b, c): return time.sleep(0.002) or a * b")

@@ -79,6 +79,7 @@ def test_it_listens_on_loopback_and_keeps_its_tokens_private(server):
     assert server.token not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_second_service_is_refused_the_folder_and_the_port(server, tmp_path):
     def serve(state, port):
         command = [*COMMAND, "serve", "--state", state, "--port", str(port), "--workers", "0"]
@@ -165,6 +166,7 @@ def test_what_could_not_be_stored_or_show_anything_is_refused(server):
         ha.explore(lambda a, b, c: a, STUDY["parameters"], budget=30, repeats=50, workers=0)
 
 
+@pytest.mark.slow
 def test_stalled_downloads_give_up_their_turns_and_their_copies(tmp_path, monkeypatch):
     impatient = f"from hint_adaptive.service import server; server.STALL_SECONDS = 1; {COMMAND[-1]}"
     monkeypatch.setattr("tests.service.server.COMMAND", [*COMMAND[:-1], impatient])

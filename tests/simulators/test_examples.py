@@ -55,6 +55,7 @@ def test_a_plugin(plugin, monkeypatch):
     assert_finds_only(explore(plugin / "study.toml"), "a", "c")
 
 
+@pytest.mark.slow
 def test_a_neuron_cell_ranks_as_brute_force_does(example):
     # Other tests import roadrunner themselves, and after NEURON that would crash it.
     with suppress(ImportError):
@@ -96,6 +97,7 @@ def test_a_program_that_crashes_now_and_then_is_retried(tmp_path):
     assert len(calls.read_text()) == 121
 
 
+@pytest.mark.slow
 def test_other_solvers_work_in_a_process_that_has_loaded_neuron():
     for module in ("neuron", "roadrunner", "fmpy"):
         if not importlib.util.find_spec(module):

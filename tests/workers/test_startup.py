@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 
 def started(process):
@@ -85,6 +86,7 @@ def test_nothing_outlives_kill_9(kit, script):
     kit.eventually(lambda: not folder.exists() and not any(kit.alive(member.pid) for member in family), 15)
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script):
     source = """
         import pathlib, shutil, tempfile
@@ -142,6 +144,7 @@ def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script)
     assert "done" in out.splitlines(), err  # Ray announces the lost node there too.
 
 
+@pytest.mark.slow
 def test_a_dead_raylet_is_named_and_the_next_study_gets_a_new_ray(script):
     source = """
         import psutil, pytest
