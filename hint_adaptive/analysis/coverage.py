@@ -1,12 +1,12 @@
 """How thoroughly each pair has been scouted."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from hint_adaptive.analysis.differences import Differences
+from hint_adaptive.analysis.subspace import Subspace
 from hint_adaptive.study.records import Bools, Floats, Role
 
 _UNIFORM = (Role.SCREEN, Role.SCOUT, Role.SURVEY, Role.PROBE)
@@ -34,11 +34,12 @@ def hidden_share(count: float) -> float:
     return float(1 - 0.05 ** (1 / count)) if count else 1.0
 
 
-def spread_looks(points: Floats, snap: Callable[[Floats], Floats]) -> float:
-    """The uniform looks that would leave gaps as large as these points do."""
+def spread_looks(points: Floats, part: Subspace) -> float:
+    """The random looks that would leave gaps as large as these points do."""
     if not len(points):
         return 0.0
-    size = points.shape[1]
-    gaps = KDTree(points).query(snap(np.random.default_rng(0).random((500, size))))[0]
-    ball = math.pi ** (size / 2) / math.gamma(size / 2 + 1) * np.quantile(gaps, 0.95) ** size
-    return float(-math.log(0.05) / max(ball, 1e-6))
+    size, rng = points.shape[1], np.random.default_rng(0)
+    draws = part.distributed(rng.random((500, size)), rng)
+    gaps = KDTree(points).query(part.snap(draws))[0]
+    balls = math.pi ** (size / 2) / math.gamma(size / 2 + 1) * gaps**size * part.density(draws)
+    return float(-math.log(0.05) / max(np.quantile(balls, 0.95), 1e-6))

@@ -11,6 +11,7 @@ from hint_adaptive.analysis import fitted_maps
 from hint_adaptive.analysis.differences import WIDE
 from hint_adaptive.analysis.slices import Slice
 from hint_adaptive.analysis.subspace import sobol
+from hint_adaptive.analysis.surrogate import EXACT
 from hint_adaptive.study.records import Floats, Ints
 from hint_adaptive.study.results import CELLS
 
@@ -188,7 +189,7 @@ class Fitted:
         doubt = self.fit.doubts(part.corners(base[best], far[best], every))
         # Learnt variances are too sure, and no design knows a difference better than a factorial one.
         least = 2 * part.differences.noise(WIDE) / part.unit / np.sqrt(len(part.rows))
-        return base[best], far[best], size[best, every], np.hypot(doubt, least)
+        return base[best], far[best], size[best, every], np.hypot(doubt, max(least, EXACT))
 
     def maps(self, which: int) -> Floats:
         return self._kept(("maps", which), lambda: fitted_maps.draw(self.slice, self.step, which))

@@ -57,7 +57,10 @@ def joint(here: Floats, there: Floats, order: int, squares: Floats) -> tuple[Ind
     `here` and `there` are the (draws, indices) differences D and D', NaN where a corner is not valid.
     """
     both = (here**2 + there**2) / 2
-    either = np.where(np.isnan(both), np.fmax(here**2, there**2), both)
+    # Every valid difference counts alike, whether or not its draw has another.
+    counts = np.isfinite([here, there]).sum(axis=0)
+    usual = np.maximum(counts.sum(axis=0) / np.maximum(np.count_nonzero(counts, axis=0), 1), 1)
+    either = np.where(counts, np.nansum([here**2, there**2], axis=0) / usual, np.nan)
     whole, part = ratio(either / 2**order, squares), ratio(here * there / 2**order, squares)
     # Fewer draws have both differences valid, and theirs are the shorter steps, so only their proportion is used.
     with np.errstate(invalid="ignore"):

@@ -193,7 +193,7 @@ class Ranking:
             return 0.0
         looks = self._looks.copy()
         for part in self.estimate.slices if isinstance(self.estimate, Adaptive) else ():
-            looks[part.pairs] += coverage.spread_looks(part.points[part.works_at], part.snap)
+            looks[part.pairs] += coverage.spread_looks(part.points[part.works_at], part)
         return coverage.hidden_share(looks.min())
 
     @property

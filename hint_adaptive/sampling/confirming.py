@@ -65,7 +65,7 @@ def _advance_case(draft: Draft, estimate: Adaptive, pair: int, late: bool) -> No
     if case.substantial:
         best = case.large if len(case.large) else case.clear[np.argsort(-np.abs(d.value[case.clear]))]
         echoed = d.evidence.rows.role[np.isin(d.evidence.rows.core, d.core[case.echoes[-1:]])]
-        if len(case.echoes) and Role.PILOT not in echoed:
+        if d.known[case.echoes[-1:]].any() and Role.PILOT not in echoed:
             # An echo that disagrees may have met randomness that the pilot's points did not have.
             pilot.repeat(draft, d.quads.rows[case.echoes[-1]], same_seed=False)
         elif len(case.echoes) < 3:
