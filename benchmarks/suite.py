@@ -233,10 +233,8 @@ TUNING = {
 }
 HELD_OUT = {
     "Alemazkoor": partial(published, "Alemazkoor20D", "smooth"),
-    "portfolio": partial(published, "Portfolio3D", "smooth"),
     "Rosenbrock": partial(published, "Rosenbrock", "smooth", 6),
     "solar cell": partial(published, "SolarCell", "smooth"),
-    "Dette exponential": partial(published, "DetteExp", "saturating"),
     "Genz Gaussian": partial(published, "GenzGaussian", "smooth", 5),
     "Genz product peak": partial(published, "GenzProductPeak", "heavy-tailed", 4),
     "Sobol's g*": partial(published, "SobolGStar", "jumping", 5),

@@ -22,6 +22,8 @@ _ROUGH_STEP = 0.1
 _SIGNIFICANT = 4
 """In posterior standard deviations."""
 REFUTATIONS = 3
+FAINT_SIGN = 0.1
+"""As a share of a pair's score, a sign that is not worth seeking."""
 _CHECKS_TO_REFUTE = 8
 
 
@@ -261,7 +263,11 @@ class Adaptive(Estimate):
         if self.step.spans_box or not (scoring.fitted or len(own.pair) >= 4):
             return flat
         if scoring.fitted:
-            parts = scoring.fitted.maps(which) * (self.refutations(pair) < REFUTATIONS)[:, None, None]
+            parts = scoring.fitted.maps(which)
+            # A fit rings beside a kink. A faint sign is drawn if a real stencil shows it, or the fit is sure.
+            sizes = np.nan_to_num(parts).mean(axis=(1, 2))
+            faint = (sizes < min(FAINT_SIGN * sizes.sum(), scoring.doubt[which])) & ~self.signs[pair]
+            parts = parts * ((self.refutations(pair) < REFUTATIONS) & ~faint)[:, None, None]
             parts = _held(parts, self._strongest(pair) / scoring.unit)
             maps = np.nan_to_num([parts[1] + parts[0], parts[1] - parts[0]]).astype(float)
             plain = np.array([np.abs(own.derivative), own.derivative]) / scoring.unit

@@ -50,11 +50,11 @@ class Scoring:
             guess, ones = np.abs(source) / self.unit, np.ones(len(pairs))
             self._probes, self._worth = Probes(np.arange(len(pairs)), ones, 0 * ones, 1.25 * guess), 0.1
             self._weight, self._field = np.ones(1), np.zeros((1, len(pairs)))
-        self._doubt = self._by_probe(self._probes.doubt)
+        self.doubt = self._by_probe(self._probes.doubt)
         self.fitted_size = self._weight @ np.abs(self._field)
         # A stencil whose noise is above all that is in question tells nothing.
         telling = (
-            own.floor / self.unit < 2 * (self._doubt + self.fitted_size)[np.searchsorted(pairs, own.pair)]
+            own.floor / self.unit < 2 * (self.doubt + self.fitted_size)[np.searchsorted(pairs, own.pair)]
         )
         self.samples = own.take(telling | (self.fitted is None))
         self._which = np.searchsorted(pairs, self.samples.pair)
@@ -95,7 +95,7 @@ class Scoring:
         if not self.fitted or not exact.any():
             return 1.0
         weight, count = self.samples.weight * exact, len(np.unique(self.samples.core[exact]))
-        ratio = float(weight @ np.abs(real - predicted) / (0.8 * weight @ self._doubt[self._which] + _TINY))
+        ratio = float(weight @ np.abs(real - predicted) / (0.8 * weight @ self.doubt[self._which] + _TINY))
         belief = _CALIBRATION / min(max(ratio / 2, 1), 1e6) ** 2  # chance could double it, but hardly more
         return (count * ratio + belief) / (count + belief)
 
@@ -105,7 +105,7 @@ class Scoring:
         expected = self._by_probe(folded(self._probes.derivative, _FOLDED * self._probes.doubt))
         if not self.fitted or not self.predicted.any():
             return expected
-        weight, share = self.samples.weight * self.predicted, self._doubt + self._doubt.mean() + _TINY
+        weight, share = self.samples.weight * self.predicted, self.doubt + self.doubt.mean() + _TINY
         by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
         # Samples that fall short have more often missed a jump than caught the fit out, so they only add.
         sure = by_core.sum() ** 2 / (by_core.sum() ** 2 + 2 * by_core @ by_core + _TINY**2)
@@ -121,7 +121,7 @@ class Scoring:
         real, predicted, exact = self._compared
         weight, scale = (
             self.samples.weight[exact],
-            (self._doubt + self.fitted_size + _TINY)[self._which[exact]],
+            (self.doubt + self.fitted_size + _TINY)[self._which[exact]],
         )
         shown, there = (
             weight * np.abs(x[exact]) / scale for x in (real, np.maximum(abs(real), abs(predicted)))
@@ -142,7 +142,7 @@ class Scoring:
     @cached_property
     def _corrected(self) -> tuple[Floats, Floats]:
         """The means of |H|, H and H², and half the width of the first one's interval."""
-        doubt, exact = self.calibration * self._doubt + _TINY, self.predicted
+        doubt, exact = self.calibration * self.doubt + _TINY, self.predicted
         terms = self.samples.weight * self.residuals
         # Heavy tails make every sample worth less. Few show them, so they are pooled over the pairs.
         relative = np.abs(terms[0] / (doubt + doubt.mean())[self._which])[exact]
@@ -160,7 +160,7 @@ class Scoring:
         departures = credit * (terms[0] - self.samples.weight * (means[0] - self.fitted_size)[self._which])
         sampling = self._by_sample(departures**2) / (count + worth) ** 2
         posterior = (
-            np.maximum(doubt, self._doubt) ** 2 * skew / (count + worth) * (worth + 1) / (count + worth + 1)
+            np.maximum(doubt, self.doubt) ** 2 * skew / (count + worth) * (worth + 1) / (count + worth + 1)
         )
         # A smooth fit's errors mostly cancel over the box, but those that noise causes do not.
         together = 1 if self._blurred else 0.5
@@ -180,7 +180,7 @@ class Scoring:
         if not self.fitted:
             return np.asarray(self._by_sample(shown) ** 2 > _HITS / 2 * self._by_sample(shown**2))
         shown, seen = (
-            x / (self.fitted_size + self._doubt + _TINY)[self._which]
+            x / (self.fitted_size + self.doubt + _TINY)[self._which]
             for x in (shown, self.samples.weight * abs(predicted))
         )
         hits = shown.sum() ** 2 / (shown @ shown + _TINY)

@@ -43,7 +43,7 @@ def spend(draft: Draft, estimate: Adaptive, scoring: Scoring, rows: float) -> No
     known = len(np.unique(scoring.samples.core))
     if scoring.fitted and not scoring.lost and known < EXACT_CORES:
         count = min(draft.affordable(rows, draft.cost(pairs)), EXACT_CORES // 3)
-        _guided(draft, scoring, pairs, count)
+        _guided(draft, estimate, scoring, pairs, count)
         if count < EXACT_CORES // 3:
             return
     for pair in pairs[np.argsort(-scores.magnitude[pairs])[:4]].tolist() if known >= _CORES_FOR_A_MAP else ():
@@ -56,15 +56,16 @@ def uniform(draft: Draft, pairs: Ints, count: int, step: float) -> None:
     draft.stencils(cores, pairs, Role.SURVEY, weight=1)
 
 
-def _guided(draft: Draft, scoring: Scoring, pairs: Ints, count: int) -> None:
-    """Cores where the fit predicts much, or predicts badly."""
+def _guided(draft: Draft, estimate: Adaptive, scoring: Scoring, pairs: Ints, count: int) -> None:
+    """Cores where the fit predicts much, predicts badly, or nears the threshold."""
     if not count or not (fitted := scoring.fitted):
         return
     rng, step = draft.rng, fitted.step
     base, far, weight, derivative = fitted.draw(max(4 * count, 128), rng, shifted=True)
-    size = np.abs(derivative[:, np.searchsorted(scoring.pairs, pairs)]).sum(axis=1) + 1e-300
-    misfit = fitted.misfit_at((base + far) / 2) + 1e-300
-    chance = weight * (size / (weight @ size) + misfit / (weight @ misfit)) / 2
+    size = np.abs(derivative[:, np.searchsorted(scoring.pairs, pairs)])
+    near = interest(size * (scoring.unit / estimate.sd), estimate.study.threshold) ** 2
+    wants = np.array([size.sum(axis=1), fitted.misfit_at((base + far) / 2), near.sum(axis=1)]) + 1e-300
+    chance = weight * (wants / (wants @ weight)[:, None]).mean(axis=0)
     chance = (1 - _UNIFORM_SHARE) * chance + _UNIFORM_SHARE * weight
     chosen = rng.choice(len(size), count, p=chance / chance.sum())
     lower, upper = draft.space.cores(count, step, rng)

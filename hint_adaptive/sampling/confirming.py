@@ -3,7 +3,7 @@
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, Differences, verdicts
-from hint_adaptive.analysis.adaptive import REFUTATIONS
+from hint_adaptive.analysis.adaptive import FAINT_SIGN, REFUTATIONS
 from hint_adaptive.analysis.differences import LARGE, WIDE
 from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.sampling import pilot
@@ -155,7 +155,9 @@ def _seek_peak(draft: Draft, estimate: Adaptive, pair: int) -> None:
     shown = np.abs(d.derivative(quads[d.clear[quads] & (d.step[quads] == step)])).max(initial=0)
     shares = np.array([weight @ np.maximum(sign * field, 0) for sign in (-1, 1)])
     unshown = (
-        ~estimate.signs[pair] & (shares > 0.1 * shares.sum()) & (estimate.refutations(pair) < REFUTATIONS)
+        ~estimate.signs[pair]
+        & (shares > FAINT_SIGN * shares.sum())
+        & (estimate.refutations(pair) < REFUTATIONS)
     )
     if unshown.any():
         sign = 2 * int((shares * unshown).argmax()) - 1

@@ -8,7 +8,7 @@ from hint_adaptive.simulators.base import Backend
 
 def title(backend: Backend) -> str:
     """Such as "python: model.py:simulate". Folders, addresses and arguments may be private, and stay out."""
-    keys = dict(backend)
+    keys = vars(backend)
     if "target" in keys:
         names = [PurePath(targets.title(keys["target"])).name.rpartition("<locals>.")[2]]
         names = ["an unnamed function"] if names == ["<lambda>"] else names
