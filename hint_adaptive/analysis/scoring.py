@@ -108,7 +108,8 @@ class Scoring:
         weight, share = self.samples.weight * self.predicted, self.doubt + self.doubt.mean() + _TINY
         by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
         # Samples that fall short have more often missed a jump than caught the fit out, so they only add.
-        sure = by_core.sum() ** 2 / (by_core.sum() ** 2 + 2 * by_core @ by_core + _TINY**2)
+        # One core alone adds nothing here: it counts for its own pairs (James and Stein, 1961).
+        sure = max(1 - 1.5 * (by_core @ by_core) / (by_core.sum() ** 2 + _TINY**2), 0)
         cores = np.count_nonzero(by_core)
         sure *= cores / (cores + _CALIBRATION / max(self.calibration, 1) ** 2)
         return np.asarray(

@@ -138,7 +138,9 @@ def test_noise_whose_size_depends_on_many_pairs_confirms_none_of_them():
 
     assert not confirmed(explore(model, "abcdefg", 1000))
     planted = explore(lambda seed, **x: model(seed, **x) + 0.1 * x["c"] * x["f"], "abcdefg", 2000)
-    assert confirmed(planted) == {"cf"} and planted.ranking(by="global")[0].pair == ("c", "f")
+    best = planted.ranking()[0]
+    assert confirmed(planted) == {"cf"} and best.pair == ("c", "f")
+    assert best.global_interval[0] <= 0.1 <= best.global_interval[1]
 
 
 def test_a_step_that_spans_the_box_places_no_region():
