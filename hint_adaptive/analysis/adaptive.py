@@ -244,7 +244,9 @@ class Adaptive(Estimate):
         d, quads = self.differences, self.differences.stencils(pair)
         if (d.known[quads] & (d.quads.role[quads] == Role.PEAK)).sum() < 2 or not d.clear[quads].any():
             return np.inf
-        return float(np.abs(d.derivative(quads[d.clear[quads]])).max())
+        largest = float(np.abs(d.derivative(quads[d.clear[quads]])).max())
+        # Below the mean, they have plainly not met the peak.
+        return largest if largest > self.scores.magnitude[pair] else np.inf
 
     def unknown(self, pair: int) -> Bools:
         scoring, which = self.scored_by.get(pair, (None, 0))
@@ -274,7 +276,8 @@ class Adaptive(Estimate):
             residuals = np.where(
                 scoring.predicted[span], residuals, plain - maps.reshape(2, -1)[:, cells(own.position)]
             )
-        maps = maps + smooth(own.position, residuals, np.zeros(2), proof=2.5 if scoring.fitted else 0.5)
+        added = smooth(own.position, residuals, np.zeros(2), proof=2.5 if scoring.fitted else 0.5)
+        maps = maps + added * len(own.pair) / (len(own.pair) + scoring.worth)
         magnitude, known = np.maximum(maps[0], 0), ~self.unknown(pair)
         if not (mean := (magnitude * known).sum() / max(known.sum(), 1)):
             return flat

@@ -42,13 +42,13 @@ class Scoring:
         own = every.take(np.isin(every.pair, pairs))
         if isinstance(source, Fitted):
             self.fitted: Fitted | None = source
-            self.unit, self._probes, self._worth = source.slice.unit, source.probes, _WORTH
+            self.unit, self._probes, self.worth = source.slice.unit, source.probes, _WORTH
             _, _, self._weight, self._field = source.quadrature
         else:
             self.fitted = None
             self.unit = max(np.abs(source).max(), np.abs(own.derivative).max(initial=0)) or 1.0
             guess, ones = np.abs(source) / self.unit, np.ones(len(pairs))
-            self._probes, self._worth = Probes(np.arange(len(pairs)), ones, 0 * ones, 1.25 * guess), 0.1
+            self._probes, self.worth = Probes(np.arange(len(pairs)), ones, 0 * ones, 1.25 * guess), 0.1
             self._weight, self._field = np.ones(1), np.zeros((1, len(pairs)))
         self.doubt = self._by_probe(self._probes.doubt)
         self.fitted_size = self._weight @ np.abs(self._field)
@@ -153,7 +153,7 @@ class Scoring:
         scale = (self.samples.weight / (self.fitted_size + doubt)[self._which]) ** 2 * exact
         credit = np.where(exact, 1, min((scale @ self.residuals[0] ** 2 + 1) / (scale @ plain**2 + 1), 1))
         count = self._by_sample(credit * self.samples.weight)
-        worth, prior = self._worth * skew, np.zeros_like(self._means)
+        worth, prior = self.worth * skew, np.zeros_like(self._means)
         prior[0] = self._smoothed_away
         prior[2] = prior[0] * (prior[0] + 2 * self.fitted_size)
         sums = np.array([self._by_sample(credit * term) for term in terms])

@@ -135,6 +135,7 @@ def unbroken(tmp_path_factory):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_the_same_command_resumes_and_repeats_only_its_checks(tmp_path, unbroken, stop):
     command = [*write_study(tmp_path, pause=0.004), "--workers", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:

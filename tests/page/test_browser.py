@@ -106,6 +106,7 @@ def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     assert inside > below + 120
 
 
+@pytest.mark.slow
 def test_the_map_holds_still_under_a_drag(server, page):
     page.set_viewport_size({"width": 700, "height": 1600})
     server.client.create("growing", "model", PARAMETERS, budget=3)

@@ -74,6 +74,7 @@ def test_a_rule_stops_where_the_simulator_does():
     assert sum(rule.share for rule in found.rules) + found.unknown < 1
 
 
+@pytest.mark.slow
 def test_a_withheld_sign_and_a_missing_peak_are_put_in_words(unsure):
     pair = unsure.ranking()[0].pair
     view = views.pair(unsure, *pair, None)

@@ -245,7 +245,8 @@ def test_the_service_runs_a_network_and_gives_its_relevances(saved, tmp_path):
         client.attach("network", keys)
         client.create("study", "network", dict.fromkeys("abc", (-1, 1)), budget=150)
         client.wait("study")
-        found = client.explain("study", *client.rankings("study").interactions[0].pair, budget=20).relevances
+        pair = next(entry.pair for entry in client.rankings("study").interactions if entry.peak)
+        found = client.explain("study", *pair, budget=20).relevances
     assert sum(found.gamma.values()) == pytest.approx(relu_network(np.array([*found.point.values()]))[0])
 
 
