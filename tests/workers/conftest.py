@@ -3,7 +3,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -95,3 +95,24 @@ def script(tmp_path):
                 process.kill()
 
     return start
+
+
+@pytest.fixture
+def cluster_script(script):
+    """Runs a script that starts nodes and prints "done", and returns its two streams."""
+
+    def run(source):
+        family = set()
+        with script(source) as process:
+            while process.poll() is None:
+                with suppress(psutil.Error, subprocess.TimeoutExpired):
+                    family |= set(psutil.Process(process.pid).children(recursive=True))
+                    process.communicate(timeout=0.5)
+            out, err = process.communicate()
+        for member in family:  # The agents of a node that was killed linger.
+            with suppress(psutil.Error):
+                member.kill()
+        assert "done" in out.splitlines(), err[-3000:]  # Ray announces a lost node there too.
+        return out, err
+
+    return run

@@ -4,10 +4,8 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -45,22 +43,10 @@ with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scra
 
 
 @pytest.fixture
-def on_cluster(script):
+def on_cluster(cluster_script):
     def run(head, source):
-        family = set()
-        with script(
-            CLUSTER.format(head=head, body=textwrap.indent(textwrap.dedent(source), " " * 8))
-        ) as process:
-            while process.poll() is None:
-                with suppress(psutil.Error, subprocess.TimeoutExpired):
-                    family |= set(psutil.Process(process.pid).children(recursive=True))
-                    process.communicate(timeout=0.5)
-            out, err = process.communicate()
-        for member in family:  # The agents of a node that was killed linger.
-            with suppress(psutil.Error):
-                member.kill()
-        assert "done" in out.splitlines(), err[-3000:]
-        return out, err
+        body = textwrap.indent(textwrap.dedent(source), " " * 8)
+        return cluster_script(CLUSTER.format(head=head, body=body))
 
     return run
 

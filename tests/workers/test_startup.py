@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -87,7 +85,7 @@ def test_nothing_outlives_kill_9(kit, script):
 
 
 @pytest.mark.slow
-def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script):
+def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(cluster_script):
     source = """
         import pathlib, shutil, tempfile
         from hint_adaptive.workers.startup import confined
@@ -131,17 +129,7 @@ def test_a_cluster_gets_the_code_uses_both_nodes_and_survives_losing_one(script)
                 ray.shutdown()
                 cluster.shutdown()
     """
-    family = set()
-    with script(source) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error, subprocess.TimeoutExpired):
-                family |= set(psutil.Process(process.pid).children(recursive=True))
-                process.communicate(timeout=0.5)
-        out, err = process.communicate()
-    for member in family:  # The agents of a node that was killed linger.
-        with suppress(psutil.Error):
-            member.kill()
-    assert "done" in out.splitlines(), err  # Ray announces the lost node there too.
+    cluster_script(source)
 
 
 @pytest.mark.slow
