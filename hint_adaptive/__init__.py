@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from hint_adaptive.errors import HintError, SimulatorError, SpecError, StoreError
 
 if TYPE_CHECKING:
-    from hint_adaptive.api import analyze, explain, explore, load
+    from hint_adaptive.api import analyze, explain, explore
     from hint_adaptive.campaign import Campaign
     from hint_adaptive.explanations.document import Explanation
+    from hint_adaptive.loading import load
     from hint_adaptive.report.report import Report
     from hint_adaptive.service.client import Client
     from hint_adaptive.simulators import from_array
@@ -46,7 +47,7 @@ _HOMES = {
     "explain": "api",
     "explore": "api",
     "from_array": "simulators",
-    "load": "api",
+    "load": "loading",
 }
 _PACKAGES = ("models", "uoi")
 __version__: str

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,10 @@ from hint_adaptive.explanations.request import DEFAULT_BUDGET
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.inputs.runs import parameters_in, read_runs, runs_in
 from hint_adaptive.inputs.sheets import read_sheet
-from hint_adaptive.readouts import check_missing, check_readouts
+from hint_adaptive.loading import Missing, Readouts, cached
+from hint_adaptive.loading import load as load
+from hint_adaptive.loading import store_path as store_path
+from hint_adaptive.readouts import check_missing
 from hint_adaptive.report.explaining import explain_report
 from hint_adaptive.report.progress import progress_bar
 from hint_adaptive.report.report import Report
@@ -26,12 +29,9 @@ from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
 from hint_adaptive.store.evidence import EvidenceBuilder
 from hint_adaptive.study.space import Space
-from hint_adaptive.study.spec import Readout, Study
+from hint_adaptive.study.spec import Study
 from hint_adaptive.study.validation import Value, checked
 from hint_adaptive.workers import Pool, open_runner
-
-Readouts = Sequence[str | Mapping[str, Any] | Callable[..., Any] | Readout]
-Missing = float | Sequence[float] | Mapping[str, float | Sequence[float]]
 
 _DEFAULT = {name: field.default for name, field in Study.model_fields.items()}
 _GRACE_SECONDS = 1.0
@@ -117,7 +117,12 @@ def explore(
             stop_when_settled=stop_when_settled,
             prior=prior,
         ).changed(readouts=readouts, missing=missing, constraints=constraints, groups=groups)
-    return run(study, backend, workers, path, progress, runs)[0]
+    report, finished = run(study, backend, workers, path, progress, runs)
+    if finished and report.store:
+        # While the fits are at hand, and so that the store reopens at once.
+        with suppress(KeyboardInterrupt):
+            report.document()
+    return report
 
 
 def analyze(
@@ -159,12 +164,6 @@ def analyze(
     builder.take(replace(table, remarks=(*remarks, *table.remarks)))
     check_missing(study, (evidence := builder.evidence()).outputs)
     return Report(evidence)
-
-
-def store_path(store: object) -> Path:
-    if not isinstance(store, str | os.PathLike):
-        raise SpecError(f"a store is the path of a file, not {store!r:.80}")
-    return Path(store).expanduser().absolute()
 
 
 @contextmanager
@@ -230,7 +229,8 @@ def run(
         except KeyboardInterrupt:
             controller.drain(_GRACE_SECONDS)
             finished = False
-        return controller.report(), finished
+        report = controller.report()
+    return cached(report), finished
 
 
 def check(study: Study, backend: simulators.Backend, workers: int | None) -> Report:
@@ -241,41 +241,6 @@ def check(study: Study, backend: simulators.Backend, workers: int | None) -> Rep
     ):
         controller.run()
         return controller.report()
-
-
-def load(
-    path: str | os.PathLike[str],
-    *,
-    readouts: Readouts = (),
-    prior: Literal["add", "multiply"] | None = None,
-    threshold: float | None = None,
-    missing: Missing | None = None,
-) -> Report:
-    """The report of a stored study, which may still be running. It needs no simulator.
-
-    Args:
-        path: The store, which is left as it is.
-        readouts: Ranked from the stored traces, beside the study's own or in place of one of that name.
-        prior: Instead of the study's.
-        threshold: Instead of the study's.
-        missing: Instead of the study's.
-    """
-    given = {"prior": prior, "threshold": threshold, "missing": missing}
-    settings = {key: value for key, value in given.items() if value is not None}
-    store = store_path(path)
-    with (
-        journal.read(store) as (stored, records),
-        functions_loaded(stored.changed(readouts=readouts, **settings)) as asked,
-    ):
-        # The stored readouts join only now, so that no function that a store names is ever loaded.
-        builder = EvidenceBuilder(asked.model_copy(update={"readouts": stored.readouts + asked.readouts}))
-        for record in records:
-            builder.take(record)
-        evidence = builder.evidence()
-    check_readouts(asked.readouts, evidence.outputs)
-    if missing is not None:
-        check_missing(asked, evidence.outputs)
-    return Report(evidence, store.resolve())
 
 
 def explain(

@@ -41,7 +41,7 @@ def command(
 
     PATH is a store, or the study file that was run.
     """
-    from hint_adaptive import api, inputs
+    from hint_adaptive import inputs, loading
     from hint_adaptive.report import exports, terminal
     from hint_adaptive.system import files
 
@@ -51,7 +51,7 @@ def command(
         raise click.UsageError("the study and each file to write need different paths")
     if as_json and (methods or len(outputs) > 1):
         raise click.UsageError("--json prints one output's document, and nothing else")
-    report = api.load(store)
+    report = loading.load(store)
     for name in outputs:
         report.output_name(name)
     if html:

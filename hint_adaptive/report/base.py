@@ -1,24 +1,26 @@
-"""A study's results at one moment, as numbers. Every view is made from these."""
+"""A study's results at one moment, as numbers. Every view is made from these.
+
+The analysis is imported when it is needed: SciPy takes longer to load than a cached ranking does.
+"""
 
 import threading
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, Self, get_args
 
 import numpy as np
 
-from hint_adaptive.analysis import Ranking, estimate, importance
-from hint_adaptive.analysis.bounds import failure_groups
-from hint_adaptive.checks.imported import doubts
 from hint_adaptive.errors import SpecError
-from hint_adaptive.readouts.output import quantity
-from hint_adaptive.report import formatting, remarks
+from hint_adaptive.report.cache import Ranked, RankingCache
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.importance import GroupPair, Importance, MainEffect, PairMean, Sensitivity, Triple
 from hint_adaptive.study.records import Floats
 from hint_adaptive.study.results import FailureGroup, GapGroup, Interaction, Order, PairMap, Rankings
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from hint_adaptive.analysis import Ranking
 
 
 class BaseReport:
@@ -28,7 +30,9 @@ class BaseReport:
         self.evidence = evidence
         self.store = store and store.absolute()
         """Where the study is kept, if it is."""
-        self._rankings: dict[str, Ranking] = {}
+        self._analyses: dict[str, Ranking] = {}
+        self._rankings: dict[str, Ranked] = {}
+        self._cache: RankingCache | None = None
         self._documents: dict[tuple[str, str], Rankings] = {}
         self._lock = threading.RLock()
 
@@ -60,12 +64,16 @@ class BaseReport:
     @cached_property
     def failure_groups(self) -> list[FailureGroup]:
         """How many runs failed, why and where."""
+        from hint_adaptive.analysis.bounds import failure_groups
+
         return failure_groups(self.evidence)
 
     @cached_property
     def gap_groups(self) -> list[GapGroup]:
         """In how many of the other runs each output has no value, and where."""
-        return remarks.gap_groups(self.evidence)
+        from hint_adaptive.report.remarks import gap_groups
+
+        return gap_groups(self.evidence)
 
     def output_name(self, output: str | None) -> str:
         """The output meant by an `output` argument."""
@@ -77,12 +85,14 @@ class BaseReport:
             )
         return output
 
-    def analysis(self, output: str | None = None) -> Ranking:
+    def analysis(self, output: str | None = None) -> "Ranking":
+        from hint_adaptive.analysis import Ranking, estimate
+
         name = self.output_name(output)
         with self._lock:
-            if name not in self._rankings:
-                self._rankings[name] = Ranking(estimate(self.evidence, name))
-            return self._rankings[name]
+            if name not in self._analyses:
+                self._analyses[name] = Ranking(estimate(self.evidence, name))
+            return self._analyses[name]
 
     def ranking(self, by: Order = "local", output: str | None = None) -> list[Interaction]:
         """Every pair, best first, by its local score, global score or share. `output` defaults to the first."""
@@ -91,8 +101,7 @@ class BaseReport:
     def interaction(self, first: str, second: str, output: str | None = None) -> Interaction:
         """One pair's entry of the ranking."""
         pair = self.evidence.space.pair(first, second)
-        with self._lock, one_blas_thread():
-            return self.analysis(output).interactions[pair]
+        return self._ranked(output).document.interactions[pair]
 
     def global_scores(self, output: str | None = None) -> Floats:
         """(pairs, 3): each pair's global score and its interval, which may be infinite. It draws no map."""
@@ -116,8 +125,7 @@ class BaseReport:
 
     def importance(self, output: str | None = None) -> Importance:
         """The output's mean and deviation, and what its variance is due to."""
-        with self._lock, one_blas_thread():
-            return self.analysis(output).importance
+        return self._ranked(output).document.importance
 
     def sensitivity(self, output: str | None = None) -> list[Sensitivity]:
         """Each parameter's first-order and total Sobol index, and whether it can be fixed."""
@@ -142,11 +150,15 @@ class BaseReport:
 
     def main_effect(self, name: str, output: str | None = None) -> MainEffect:
         """The mean output along one parameter, over all the others."""
+        from hint_adaptive.analysis import importance
+
         with self._lock, one_blas_thread():
             return importance.main_effect(self.analysis(output).shares, name, self.output_name(output))
 
     def pair_mean(self, first: str, second: str, output: str | None = None) -> PairMean:
         """The mean output on a grid of two parameters, over all the others."""
+        from hint_adaptive.analysis import importance
+
         with self._lock, one_blas_thread():
             return importance.pair_mean(self.analysis(output).shares, first, second, self.output_name(output))
 
@@ -156,42 +168,31 @@ class BaseReport:
             raise SpecError(f'a ranking is by "local", "global" or "share", not {by!r}')
         key = (by, self.output_name(output))
         if key not in self._documents:
-            with self._lock, one_blas_thread():
-                self._documents[key] = self._write(by, key[1], self.analysis(output))
+            self._documents[key] = self._ranked(output).by(by)
         return self._documents[key]
 
-    def _write(self, by: Order, name: str, ranking: Ranking) -> Rankings:
-        found, share = ranking.estimate, ranking.hidden_share
-        hidden = formatting.hidden(share, ranking.hidden_effect if found.differences.blurred else None)
-        if share and self.imported and not self.evaluations:
-            hidden = formatting.hidden_in_table(share)
-        return Rankings(
-            output=name,
-            quantity=quantity(name, self.evidence.outputs.get(name), self.study.prior == "multiply"),
-            outputs=self.outputs,
-            parameters=self.study.parameters,
-            strategy=self.study.strategy,
-            by=by,
-            evaluations=self.evaluations,
-            failures=self.failures,
-            imported=self.imported,
-            interactions=[ranking.interactions[pair] for pair in ranking.order(by)],
-            importance=ranking.importance,
-            threshold=self.study.threshold,
-            sd=found.sd,
-            step=found.step.size,
-            step_reason=found.step.reason,
-            pilot=(pilot := ranking.pilot()),
-            settled=ranking.settled,
-            hidden_share=share,
-            hidden_effect=ranking.hidden_effect,
-            hidden=hidden,
-            failure_groups=self.failure_groups,
-            gap_groups=self.gap_groups,
-            remarks=[
-                *self.evidence.import_remarks,
-                *doubts(self.evidence, name, pilot.noise),
-                *remarks.on_values(self.evidence, name),
-            ],
-            about=found.differences.output.about if found.differences.output else None,
-        )
+    def cache_in(self, folder: Path) -> Self:
+        """Keeps its rankings in a folder, and takes from there any that were made of the same evidence."""
+        with self._lock:
+            self._cache = RankingCache(folder, self.evidence)
+            for name, ranked in self._rankings.items():
+                self._cache.put(name, ranked)
+        return self
+
+    def _ranked(self, output: str | None) -> Ranked:
+        name = self.output_name(output)
+        if name not in self._rankings:
+            with self._lock:
+                if name not in self._rankings:
+                    self._rankings[name] = (self._cache and self._cache.get(name)) or self._rank(output)
+        return self._rankings[name]
+
+    def _rank(self, output: str | None) -> Ranked:
+        from hint_adaptive.report.ranking import ranked
+
+        name = self.output_name(output)
+        with one_blas_thread():
+            found = ranked(self.analysis(output), name, self.failure_groups, self.gap_groups)
+        if self._cache:
+            self._cache.put(name, found)
+        return found

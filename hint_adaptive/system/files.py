@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and the user's state folder."""
+"""Writing files whole or not at all, and the user's state and cache folders."""
 
 import errno
 import os
@@ -13,6 +13,10 @@ FilePath = str | os.PathLike[str]
 
 def state_home() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "hint-adaptive"
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hint-adaptive"
 
 
 def write_text(path: FilePath, chunks: Iterable[str]) -> None:
