@@ -41,6 +41,10 @@ class Backend(Frozen, ABC):
     concurrency: int | None = Field(
         default=None, ge=1, le=10_000, description="The most instances to run at once."
     )
+    ignore_files: list[str] = Field(
+        default=[],
+        description="Patterns of files that runs may change at once, since no result depends on them.",
+    )
     reference: Target | None = Field(
         default=None, description="A cheap Python model with the same parameters."
     )

@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,22 +14,30 @@ from hint_adaptive.errors import SimulatorError
 from hint_adaptive.simulators import Backend, PythonBackend
 from hint_adaptive.simulators.snapshot import SCRATCH
 from hint_adaptive.study.records import Results
+from hint_adaptive.system.seccomp import start_tracing
 from hint_adaptive.system.supervisor import model_environment
 from hint_adaptive.workers.evaluator import Evaluator, Made, results_of
-from hint_adaptive.workers.file_tracker import FileTracker
 from hint_adaptive.workers.inline import flush_output
 from hint_adaptive.workers.leaks import LeakDetector
 from hint_adaptive.workers.progress_log import ProgressLog
+from hint_adaptive.workers.python_files import Noted, PythonFiles
 from hint_adaptive.workers.worker_spec import WorkerSpec
 
 
-class Answer(NamedTuple):
+class Built(NamedTuple):
+    """What a child says once it has its simulator."""
+
+    vectorized: bool
+    ignored_files: list[str]
+    noted: Noted
+
+
+class Ran(NamedTuple):
     """What a child says of a batch."""
 
     results: list[Results]
-    files: frozenset[str]
-    """Those that its runs changed."""
-    leaking: bool = False
+    noted: Noted
+    leaking: bool
 
 
 def save_log(log: int, file: int | None = None) -> None:
@@ -42,13 +51,12 @@ def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int |
         Path("/proc/self/oom_score_adj").write_text("1000")
     log = ProgressLog(descriptor)
     spec: WorkerSpec
-    spec, with_files = owner.recv()
+    spec, with_files, traced = owner.recv()
+    files = PythonFiles(scratch, traced and _hand_over_trace(owner))
     places = spec.manifest.receive(owner, Path(scratch, "files")) if with_files else None
     try:
         backend = _prepare(spec, scratch)
         backend = backend.moved(places) if places else backend
-        # Other kinds give each instance its own files.
-        tracker = FileTracker() if isinstance(backend, PythonBackend) else None
         evaluator = Evaluator(backend, spec.parameters)
     except SimulatorError as error:
         flush_output()
@@ -63,13 +71,11 @@ def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int |
 
     if "numba" in sys.modules:
         _stop_clock_for_numba(log)
-    owner.send(evaluator.vectorized)
+    owner.send(Built(evaluator.vectorized, backend.ignore_files, files.take()))
     with closing(evaluator):
         while request := owner.recv():
             job, seconds, singly = request
             made.clear()
-            if tracker:
-                tracker.begin()
             start = time.perf_counter()
             try:
                 evaluator.run(job, report, seconds, singly)
@@ -78,8 +84,18 @@ def serve(owner: "Connection[Any, Any]", scratch: str, descriptor: int, _: int |
                 continue
             flush_output()
             results = results_of(job, made, time.perf_counter() - start)
-            owner.send(Answer(results, tracker.changed() if tracker else frozenset(), leaks.leaking()))
+            owner.send(Ran(results, files.take(), leaks.leaking()))
     flush_output()
+
+
+def _hand_over_trace(owner: "Connection[Any, Any]") -> bool:
+    """Sends our process id and the listener, or None if this system cannot trace us."""
+    listener = start_tracing()
+    owner.send(None if listener is None else os.getpid())
+    if listener is not None:
+        send_handle(owner, listener, None)
+        os.close(listener)
+    return listener is not None
 
 
 def _prepare(spec: WorkerSpec, scratch: str) -> Backend:

@@ -24,6 +24,9 @@ class Batch:
     start: int
     end: float = math.inf
     files: frozenset[str] = frozenset()
+    known_until: int = 0
+    """While it runs: `files` holds all that it changed before this."""
+    checked_in: int = 0
     made: list[Results] = field(default_factory=list)
     invalid: bool = False
 
@@ -45,8 +48,15 @@ class FileConflicts:
         self._running.append(Batch(queue, queue.take(), next(self._clock)))
         return self._running[-1]
 
+    def check_in(self, batch: Batch, files: frozenset[str] | None) -> None:
+        """A slow batch says what it has changed so far, so that the others need not wait for its end."""
+        if files is not None:
+            # Its worker looked at some time after the previous check-in.
+            batch.known_until, batch.checked_in = batch.checked_in, next(self._clock)
+            batch.files |= files
+            self._deliver()
+
     def end(self, batch: Batch, made: list[Results], files: frozenset[str]) -> None:
-        """Delivers the batches that are now known to be valid or invalid. One that changed no file is valid."""
         self._running.remove(batch)
         batch.end, batch.made, batch.files = next(self._clock), made, files
         if made:
@@ -57,7 +67,12 @@ class FileConflicts:
             if other.end > batch.start and (common := other.files & files):
                 _mark_conflict(batch, common)
                 _mark_conflict(other, common)
-        held, self._held = [*self._held, batch], []
+        self._held.append(batch)
+        self._deliver()
+
+    def _deliver(self) -> None:
+        """The batches that are now known to be valid or invalid. One that changed no file is valid."""
+        held, self._held = self._held, []
         for each in held:
             if each.files and self._may_conflict(each):
                 self._held.append(each)
@@ -68,6 +83,7 @@ class FileConflicts:
         """Whether a batch that ran beside it may yet turn out to have changed the same files."""
         return any(
             other.start < batch.end
+            and (other.known_until < batch.end or other.files & batch.files)
             and (other.queue.spec.pickles == batch.queue.spec.pickles or other.queue.files & batch.files)
             for other in self._running
         )
@@ -80,6 +96,7 @@ def _mark_conflict(batch: Batch, files: frozenset[str]) -> None:
         batch.queue.warned = True
         _log.warning(
             "Two runs changed %s at once, so they are made again, and runs that change it take turns. To use "
-            "every worker, give each run its own folder, as tempfile.TemporaryDirectory does.",
+            "every worker, give each run its own folder, as tempfile.TemporaryDirectory does, or list the "
+            "file in the simulator's `ignore_files` if no result depends on it.",
             min(files),
         )

@@ -1,117 +1,121 @@
-"""Notices which files a Python model's runs change, themselves or through the programs that they start."""
+"""Which files a batch changed that another worker could be using."""
 
+import fnmatch
 import os
-import re
+import signal
 import stat
-import sys
+import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from cachetools import LRUCache
+
+from hint_adaptive.system.seccomp import Access, UntraceableError, accesses
+from hint_adaptive.workers.python_files import Noted
+
+_MADE_TO_BE_SHARED = ("__pycache__/*", ".cache/*", "*.lock")
+_NO_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
 _TICK = 0.02
-"""A file's time comes from a coarse clock, which lags by up to this."""
-_SKEW = 60
-"""How far a file server's clock may be ahead."""
-_HARMLESS = re.compile(r"^/(proc|sys)/|/(__pycache__|\.cache)/|\.lock$")
-"""Made to be shared."""
-_APPENDED = re.compile(r">>\s*\S+")
-_WORD = re.compile(r"[^\s<>|&;,='\"()]+")
-_SCRIPT_BYTES = 2**16
+"""A file's time comes from a coarse clock, so a second change within this may not move it."""
 
 
 class FileTracker:
-    """It listens to the interpreter's audit events for the rest of the process's life."""
+    """For one child of a sandbox, in the sandbox's process: the child's own threads wait while it works."""
 
     def __init__(self) -> None:
-        self._temporary: deque[Path] = deque(maxlen=64)
-        listeners: dict[str, Callable[..., None]] = {
-            "open": self._opened,
-            "os.remove": self._removed,
-            "os.rename": self._renamed,
-            "os.system": self._started,
-            "subprocess.Popen": lambda _, words, folder, __: self._started(words, folder),
-            "tempfile.mkdtemp": self._made,
-            "tempfile.mkstemp": self._made,
-        }
-        self.begin()
+        self._ignored = [*_MADE_TO_BE_SHARED]
+        self._lock = threading.Lock()
+        self._changed: set[str] = set()
+        self._opened: LRUCache[str, int | None] = LRUCache(256)
+        """The times of files that were opened as they were, and so may be written later, or only read."""
+        self._private: set[str] = set()
+        self._traced = False
+        self.gave_up = False
+        """Whether it killed the child, because the model cannot run while it is traced."""
 
-        def hear(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in listeners:
-                with suppress(OSError, TypeError, ValueError):  # The model's own call reports what is wrong.
-                    listeners[event](*arguments)
+    def trace(self, listener: int, child: int) -> None:
+        self._traced = True
+        threading.Thread(target=self._listen, args=(listener, child), name="hint-files", daemon=True).start()
 
-        sys.addaudithook(hear)
+    def ignore(self, patterns: Sequence[str]) -> None:
+        self._ignored += map(os.path.expanduser, patterns)
 
-    def begin(self) -> None:
-        self._since = time.time() - _TICK
-        self._written: set[Path] = set()
-        self._named: set[Path] = set()
-        """Read, or mentioned to a program. If one changes meanwhile, a program wrote it."""
-        self._arguments: set[tuple[Path, str]] = set()
-        """The words of commands, each with the folder in which its command ran."""
+    def take(self, noted: Noted) -> frozenset[str]:
+        """The files changed since the last call, given what the child noted of them."""
+        self._private |= noted.private
+        with self._lock:
+            self._look_at_opened()
+            changed, self._changed = self._changed | noted.changed, set()
+        shared = frozenset(filter(self._is_shared, changed))
+        self._private -= {path for path in noted.private if not os.path.lexists(path)}
+        return shared
 
-    def changed(self) -> frozenset[str]:
-        """Since `begin`, leaving out files that were only appended to, and temporary ones."""
-        for folder, argument in list(self._arguments):
-            for word in (argument, *_words_in(folder / argument)):
-                with suppress(OSError, ValueError):
-                    if (folder / word).is_file():
-                        self._add(self._named, word, folder)
-        found, latest = [], time.time() + _SKEW
-        for path in self._written | self._named:
-            try:
-                status = path.stat()
-                counts = stat.S_ISREG(status.st_mode) and (
-                    path in self._written or self._since <= status.st_mtime <= latest
-                )
-            except (OSError, ValueError):
-                counts = path in self._written
-            if counts:
-                with suppress(OSError, ValueError):
-                    found.append(os.path.realpath(path))
-        return frozenset(path for path in found if not _HARMLESS.search(path))
+    def so_far(self) -> frozenset[str] | None:
+        """The same while a batch runs, and None if only the child knows."""
+        with self._lock:
+            self._look_at_opened()
+            changed = list(self._changed)
+        return frozenset(filter(self._is_shared, changed)) if self._traced else None
 
-    def _add(self, paths: set[Path], name: Any, folder: Path | str = ".") -> None:
-        path = Path(folder, os.fsdecode(name)).absolute()
-        text = f"{path}/"
-        if not any(text.startswith(f"{own}/") for own in reversed(self._temporary)):
-            paths.add(path)
+    def _look_at_opened(self) -> None:
+        for path, before in list(self._opened.items()):
+            if (now := _modified(path)) != before:
+                self._opened[path] = now
+                self._changed.add(path)
+            if now is None:
+                del self._opened[path]
 
-    def _made(self, name: Any) -> None:
-        self._temporary.append(Path(os.fsdecode(name)).absolute())
+    def _listen(self, listener: int, child: int) -> None:
+        try:
+            for access in accesses(listener):
+                with self._lock:
+                    self._note(access)
+        except UntraceableError:
+            self.gave_up = True
+            with suppress(ProcessLookupError):
+                os.killpg(child, signal.SIGKILL)
+        finally:
+            os.close(listener)
 
-    def _opened(self, name: Any, _: Any, flags: int) -> None:
-        if not flags & os.O_APPEND:
-            self._add(self._written if flags & (os.O_WRONLY | os.O_RDWR) else self._named, name)
+    def _note(self, access: Access) -> None:
+        if access.path.startswith(_NO_FILES):
+            return
+        if access.action == "replace":
+            folder, name = os.path.split(access.path)
+            self._changed.add(str(Path(os.path.realpath(folder), name)))
+            return
+        path = os.path.realpath(access.path)
+        if (modified := _modified(path)) is None:
+            if access.flags & os.O_CREAT and os.access(Path(path).parent, os.W_OK):
+                self._changed.add(path)
+        elif os.access(path, os.W_OK):
+            if access.flags & os.O_TRUNC or abs(time.time() - modified / 1e9) < _TICK:
+                self._changed.add(path)
+        else:
+            return
+        # Fortran opens even its input for writing, and may keep a scratch file open from run to run.
+        if (access.flags & os.O_RDWR or not access.flags & os.O_TRUNC) and path not in self._opened:
+            self._opened[path] = modified
 
-    def _removed(self, name: Any, folder: int | None) -> None:
-        if folder is None or folder < 0:
-            self._add(self._written, name)
-
-    def _renamed(self, source: Any, target: Any, source_folder: int, target_folder: int) -> None:
-        self._removed(source, source_folder)
-        self._removed(target, target_folder)
-
-    def _started(self, command: Any, folder: Any = None) -> None:
-        place = Path(os.fsdecode(folder or ".")).absolute()
-        for argument in map(os.fsdecode, command if isinstance(command, list | tuple) else [command]):
-            self._arguments.update((place, word) for word in {argument, *_words(argument)})
+    def _is_shared(self, path: str) -> bool:
+        if not self._private.isdisjoint(_with_parents(path)) or path.startswith(_NO_FILES):
+            return False
+        with suppress(OSError):
+            if stat.S_ISCHR(Path(path).lstat().st_mode):  # Such as /dev/null, or a GPU.
+                return False
+        return not any(fnmatch.fnmatch(path, f"{start}{x}") for x in self._ignored for start in ("", "*/"))
 
 
-def _words(text: str) -> set[str]:
-    return set(_WORD.findall(_APPENDED.sub("", text)))
+def _modified(path: str) -> int | None:
+    try:
+        return Path(path).stat().st_mtime_ns
+    except OSError:
+        return None
 
 
-def _words_in(path: Path) -> set[str]:
-    """A script or an input deck names the files that its program will write."""
-    with suppress(OSError, ValueError):
-        if (
-            path.is_file()
-            and path.stat().st_size <= _SCRIPT_BYTES
-            and b"\0" not in (text := path.read_bytes())
-        ):
-            return {word for word in _words(os.fsdecode(text)) if word.strip("0123456789+-.eE")}
-    return set()
+def _with_parents(path: str) -> Iterable[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]

@@ -6,18 +6,21 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hint_adaptive.errors import SimulatorError
-from hint_adaptive.study.records import Job
+from hint_adaptive.study.records import Job, Results
 from hint_adaptive.system.output_tail import OutputTail
 from hint_adaptive.system.spawner import Spawner
 from hint_adaptive.system.supervisor import CLOSE_SECONDS, Supervisor, model_environment, signal_name
 from hint_adaptive.system.unix import IS_UNIX, KILLED
-from hint_adaptive.workers.child import Answer, save_log, serve
+from hint_adaptive.workers.child import Built, Ran, save_log, serve
+from hint_adaptive.workers.file_tracker import FileTracker
 from hint_adaptive.workers.outputs import Fault
 from hint_adaptive.workers.progress_log import Progress, ProgressLog, log_file
+from hint_adaptive.workers.python_files import Noted
 from hint_adaptive.workers.shipping import Contents, send
 from hint_adaptive.workers.worker_spec import WorkerSpec
 
@@ -26,11 +29,19 @@ _CHECK_IN_SECONDS = (1.0, 5.0)
 """The sandbox hands control back after a tenth of the time that a run has had, within these limits."""
 
 
+class Answer(NamedTuple):
+    results: list[Results]
+    files: frozenset[str]
+    """Those that the batch changed, and another worker could be using."""
+
+
 class UnderWay(NamedTuple):
     """The run that a slow batch has come to."""
 
     run: int
     seconds: float
+    files: frozenset[str] | None
+    """As in `Answer`, so far; None if that is unknown."""
 
 
 class Orders(NamedTuple):
@@ -49,14 +60,15 @@ class Sandbox:
     """What a Ray actor is, and what `workers=0` uses to enforce a timeout."""
 
     def __init__(self, log_path: Path | None = None) -> None:
-        """With `log_path`, the progress log is saved there at our death, and the model's prints are kept only
-        to explain a crash. Without it, they go to standard error."""
+        """A Ray actor gives `log_path`. The progress log is then saved there at our death, the model's files are
+        traced, and its prints are kept only to explain a crash. Without it, they go to standard error."""
         self._file, self._output = log_file(), OutputTail()
         self._log = ProgressLog(self._file.fileno())
         self.fetch: Callable[[], Contents] = list
         """Gets the files of the spec that is loaded next."""
         self._leaking = False
-        self._changed: frozenset[str] = frozenset()
+        self._has_neighbours = log_path is not None
+        self._noted = Noted()
         self._child: Connection[Any, Any] | None = None
         environment = model_environment(os.environ, threads=1)
         self._supervisor = (
@@ -88,22 +100,35 @@ class Sandbox:
 
     def load(self, spec: WorkerSpec) -> bool:
         """Builds the simulator in a new child, and returns whether it is vectorized."""
+        self._spec, self._traced = spec, self._has_neighbours
+        self._build()
+        return self._vectorized
+
+    def _build(self) -> None:
         self.ready()
         self.unload()
-        self._spec, self._leaking = spec, False
-        contents = self.fetch() if spec.manifest.is_needed() else None
+        self._leaking, self._files = False, FileTracker()
+        contents = self.fetch() if self._spec.manifest.is_needed() else None
         self._child = self._supervisor.start()
         try:
-            self._child.send((spec, contents is not None))
+            self._child.send((self._spec, contents is not None, self._traced))
+            if self._traced and (process := self._child.recv()):
+                self._files.trace(recv_handle(self._child), process)
             send(self._child, contents or [])
-            answer = self._child.recv()
+            answer: Built | str = self._child.recv()
         except (EOFError, OSError):
-            raise SimulatorError(f"the simulator cannot be built: {self._death().message}") from None
+            death = self._death()
+            if not self._files.gave_up:
+                raise SimulatorError(f"the simulator cannot be built: {death.message}") from None
+            self._traced = False
+            return self._build()
         if isinstance(answer, str):
             self._end_child()
             raise SimulatorError(answer)
-        self._vectorized = bool(answer)
-        return self._vectorized
+        self._vectorized = answer.vectorized
+        self._files.ignore(answer.ignored_files)
+        self._files.take(answer.noted)  # What building changed is no run's doing.
+        return None
 
     def run(self, job: Job, time_limit: float, timeout: float | None) -> Answer | UnderWay:
         """Makes the first runs of a job, for about `time_limit` seconds. Those not in the results have not run.
@@ -124,7 +149,7 @@ class Sandbox:
 
     def _run(self, job: Job, time_limit: float, singly: bool) -> Generator[UnderWay, None, Answer]:
         if self._child is None or self._leaking or self._child.poll():
-            self.load(self._spec)
+            self._build()
         assert self._child
         # The log only helps to place a fault, so a full disk is no reason to fail the runs.
         with suppress(OSError):
@@ -135,23 +160,27 @@ class Sandbox:
         try:
             self._child.send((job, max(1, self._orders.timeout or 0) if singly else time_limit, singly))
             if not (overdue := (yield from self._wait(self._child, job))):
-                answer: Answer | str = self._child.recv()
+                answer: Ran | str = self._child.recv()
                 if isinstance(answer, str):
                     raise SimulatorError(answer)
-                self._changed, self._leaking = answer.files, answer.leaking
-                return answer
+                self._noted, self._leaking = answer.noted, answer.leaking
+                return Answer(answer.results, self._files.take(answer.noted))
             self._end_child()
             fault = Fault("timeout", _too_long(overdue.seconds, self._orders.timeout))
         except (EOFError, OSError):
             fault = self._death()
         progress = self._progress(job)
-        # A child that is gone cannot say which files it changed, so they are taken to be those of last time.
+        # A child that is gone cannot say what it noted, so that is taken to be the same as last time.
+        files = self._files.take(self._noted)
+        if self._files.gave_up:
+            self._traced = False
+            return Answer(progress.results, files)
         if overdue and overdue.run not in progress.rest.runs[:1]:
-            return Answer(progress.results, self._changed)  # The late run ended just as we gave up on it.
+            return Answer(progress.results, files)  # The late run ended just as we gave up on it.
         if self._vectorized and len(progress.rest) > 1 and not singly:
             rest = yield from self._run(progress.rest, time_limit, singly=True)
-            return Answer(progress.results + rest.results, rest.files)
-        return Answer(progress.blaming(1, fault), self._changed)
+            return Answer(progress.results + rest.results, files | rest.files)
+        return Answer(progress.blaming(1, fault), files)
 
     def unload(self) -> None:
         """Lets the simulator close itself, then ends its processes."""
@@ -184,7 +213,8 @@ class Sandbox:
             progress = self._progress(job)
             seconds = max(progress.seconds, 0)
             # A child may also hang after its last run.
-            run = UnderWay(int((progress.rest if len(progress.rest) else job[-1:]).runs[0]), seconds)
+            rest = progress.rest if len(progress.rest) else job[-1:]
+            run = UnderWay(int(rest.runs[0]), seconds, self._files.so_far())
             if seconds >= timeout or run.run == self._orders.end:
                 return run
             yield run

@@ -113,8 +113,10 @@ class WorkerSlot:
             with self._interruptible(queue):
                 answer = host.call("run", job, queue.backlog.time_limit, queue.timeout)
                 while isinstance(answer, UnderWay):
+                    with self._lock:
+                        self._conflicts.check_in(batch, answer.files)
                     answer = host.call("go_on", queue.orders(job, answer))
-                made, files, _ = answer
+                made, files = answer
             with self._lock:
                 queue.backlog.measure(made, self._vectorized)
         except LostError as error:

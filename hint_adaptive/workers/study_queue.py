@@ -134,7 +134,7 @@ class StudyQueue:
     def orders(self, job: Job, under_way: UnderWay) -> Orders:
         """Notes how far a slow batch has come, and says how it is to go on."""
         with self._condition:
-            run, seconds = under_way
+            run, seconds, _ = under_way
             self._slow[int(job.runs[0])] = run, time.monotonic() - seconds
             if run not in self._ending:
                 return Orders(self.timeout)

@@ -1,25 +1,31 @@
 """Models that share files, print without end, leak, or change the working folder."""
 
+import ctypes
 import os
 import resource
+import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
 import hint_adaptive as ha
-from hint_adaptive.simulators import as_backend
+from hint_adaptive.simulators import as_backend, parse_backend
 from hint_adaptive.workers import Pool, open_runner
+from hint_adaptive.workers.sandbox import Sandbox
+from hint_adaptive.workers.shipping import Manifest
+from hint_adaptive.workers.worker_spec import WorkerSpec
 
 
 def meet():
     """Waits until two workers are inside a run, the first time that each is."""
     with Path("arrived").open("a") as file:
         print(os.getpid(), file=file)
-    while len(set(subprocess.getoutput("cat arr*").split())) < 2:
+    while len(set(Path("arrived").read_text().split())) < 2:
         time.sleep(0.01)
 
 
@@ -36,16 +42,45 @@ def by_absolute_path(a, b):
     return 2 * float(subprocess.check_output(["cat", deck]))
 
 
-def by_a_program(a, b):
-    subprocess.run(["sh", "data/solve.sh", str(a)], check=True)
-    meet()
-    return 2 * float(Path("deck.txt").read_text())
+class CFile:
+    """Opened by the C library, with the interpreter's lock held, so Python hears nothing."""
+
+    def __init__(self, path, mode):
+        self.c = ctypes.PyDLL(None)
+        self.c.fopen.restype = ctypes.c_void_p
+        self.file = ctypes.c_void_p(self.c.fopen(os.fsencode(path), mode))
+
+    def write(self, number):
+        self.c.rewind(self.file)
+        self.c.fputs(b"%8.1f" % number, self.file)
+        self.c.fflush(self.file)
+
+    def read(self):
+        self.c.rewind(self.file)
+        return float(os.pread(self.c.fileno(self.file), 100, 0))
+
+    def close(self):
+        self.c.fclose(self.file)
 
 
-def by_the_shell(a, b):
-    os.system(f"echo {a} >deck.txt")
-    meet()
-    return 2 * float(subprocess.getoutput("cat <deck.txt"))
+def by_compiled_code(a, b):
+    """Outside the working folder, and gone by the end of the run."""
+    path = Path.cwd().with_name(Path.cwd().name + "-deck.txt")
+    with closing(CFile(path, b"w+")) as deck:
+        deck.write(a)
+        meet()
+        deck.c.remove(os.fsencode(path))
+        return 2 * deck.read()
+
+
+class ByAFileKeptOpen:
+    def __init__(self):
+        self.deck = CFile("deck.txt", b"r+")
+
+    def __call__(self, a, b):
+        self.deck.write(a)
+        meet()
+        return 2 * self.deck.read()
 
 
 def by_scripts_alone(a, b):
@@ -67,12 +102,64 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("model", [by_python, by_absolute_path, by_a_program, by_the_shell, by_scripts_alone])
+@pytest.mark.parametrize(
+    "model", [by_python, by_absolute_path, by_scripts_alone, by_compiled_code, ByAFileKeptOpen]
+)
 def test_runs_that_share_a_file_give_what_one_worker_would(kit, folder, caplog, model):
     with open_runner(as_backend(model), kit.study(), 2) as runner:
         done = kit.run(runner, 12)
     assert not done.failures and done.outputs["y"] == {run: 2 * run for run in range(12)}
     assert caplog.text.count("deck.txt at once") == 1
+
+
+def test_a_program_that_works_outside_its_runs_folder_takes_turns_too(kit, folder, caplog):
+    Path("driver.sh").write_text(
+        f"""cp $1 {folder}/deck.txt; echo $$ >>{folder}/arrived
+        while [ $(wc -l <{folder}/arrived) -lt 2 ]; do sleep 0.01; done
+        cp {folder}/deck.txt $2"""
+    )
+    backend = parse_backend({"kind": "command", "command": ["sh", "driver.sh"], "outputs": ["a"]}, folder)
+    with open_runner(backend, kit.study(), 2) as runner:
+        assert kit.run(runner, 6).outputs["a"] == {run: run for run in range(6)}
+    assert caplog.text.count("deck.txt at once") == 1
+
+
+def changed_by(kit, folder, model, **keys):
+    """What a worker gives for one run, and the files that it says the run changed."""
+    backend = as_backend({"kind": "python", "target": model, **keys})
+    with closing(Sandbox(folder / "progress")) as sandbox:
+        sandbox.load(WorkerSpec.of(backend, "ab", None, True, Manifest()))
+        while not (answer := sandbox.run(kit.job(1), 1, None)).results:
+            pass
+    assert not answer.results[0].failures
+    return answer.results[0].outputs["y"][0], {os.path.relpath(path, folder) for path in answer.files}
+
+
+def test_only_files_that_another_worker_could_use_count_as_changed(kit, folder):
+    def model(a, b):
+        with closing(CFile("data/gain", b"r+")) as only_read, tempfile.TemporaryDirectory(dir=".") as own:
+            Path(own, "link").symlink_to(folder / "deck.txt")
+            os.system(f"cd {own}; touch own; echo 1 >link; mv own ../moved; rm link")
+            os.system("echo >>appended; echo >solver.log; echo >/dev/null; echo >absent/file")
+            return only_read.read()
+
+    assert changed_by(kit, folder, model, ignore_files=["*.log"]) == (2, {"deck.txt", "moved"})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a program away")
+def test_a_setuid_program_keeps_its_privileges_and_is_taken_to_change_its_folder(kit, folder):
+    program = shutil.copy(shutil.which("id"), folder / "data")
+    os.chown(program, 4321, -1)
+    Path(program).chmod(0o4755)
+
+    def model(a, b):
+        Path("deck.txt").write_text("")
+        tempfile.tempdir = str(folder)
+        with tempfile.TemporaryDirectory() as own, tempfile.NamedTemporaryFile():
+            subprocess.run(["true"], cwd=own, check=True)
+        return float(subprocess.check_output([program, "-u"], cwd="data"))
+
+    assert changed_by(kit, folder, model) == (4321, {"deck.txt", "data"})
 
 
 def test_two_studies_of_one_model_take_turns_too(kit, folder):
@@ -96,6 +183,18 @@ def test_runs_with_files_of_their_own_are_made_once_and_side_by_side(kit, folder
         assert kit.run(runner, 12).outputs["y"] == {run: run for run in range(12)}
     assert len(Path("arrived").read_text().split()) == len(list(folder.glob("result-*"))) == 12
     assert "at once" not in caplog.text
+
+
+def test_a_slow_run_does_not_hold_back_results_that_changed_other_files(kit, folder):
+    def model(a, b):
+        Path(f"result-{a}").touch()
+        meet()
+        time.sleep(600 * (a == 0))
+        return a
+
+    with open_runner(as_backend(model), kit.study(), 2) as runner:
+        runner.submit(kit.job(2))
+        assert kit.finish(runner, 1).runs == [1]
 
 
 def test_prints_take_no_room_and_their_end_explains_a_crash(kit):
