@@ -217,7 +217,7 @@ def cli(case, features):
         elif case.kind == "campaign":
             for _ in range(_BATCHES if budget == case.budget else 1):
                 command("ask", "cli.toml", "-n", case.batch, "-o", "asked.csv", "--budget", budget)
-                asked = pd.read_csv(case.folder / "asked.csv", float_precision="round_trip")
+                asked = pd.read_csv(case.folder / "asked.csv")
                 asked.assign(y=case.simulate(asked.to_dict("records"))).to_csv(told, index=False)
                 command("tell", "cli.toml", told)
             command("report", "cli.hint")

@@ -251,7 +251,7 @@ def explain(
     model: Any = None,
     budget: int = DEFAULT_BUDGET,
     output: str | None = None,
-    region: int = 0,
+    region: int | str = 0,
     baseline: Mapping[str, Value] | None = None,
     target: float | Literal["max", "min"] | None = None,
     workers: int | None = None,
@@ -274,7 +274,7 @@ def explain(
             it nothing is run, and `left_out` names what is missing. New runs are added to the study's store.
         budget: The most new evaluations.
         output: By default the first.
-        region: Its place among the pair's regions; 0 is the strongest.
+        region: Its letter on the map, or its place among the pair's regions; 0 is the strongest.
         baseline: Where attributions start. A parameter that it leaves out starts at the middle of its range.
         target: What the prototype input aims at: "max" (the default), "min" or a value of the output.
         workers: As in `explore`; with a study file, by default the file's.

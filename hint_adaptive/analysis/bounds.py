@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 import numpy as np
+from scipy.special import betaln
 
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Failure, Floats, Ints
@@ -13,6 +14,8 @@ from hint_adaptive.study.space import Space
 _CHANCE = 0.002
 _MOST_GROUPS = 10
 _MOST_CORES = 5000
+_FEWEST_CORES = 8
+_MOST_ROWS = 100_000
 
 
 def confining(space: Space, points: Floats, hit: Bools) -> Bounds:
@@ -20,9 +23,13 @@ def confining(space: Space, points: Floats, hit: Bools) -> Bounds:
     if hit.sum() < 4:
         return {}
     low, high = points[hit].min(axis=0), points[hit].max(axis=0)
-    inside = ((points >= low) & (points <= high)).mean(axis=0)
-    count = hit.sum()
-    narrow = (inside < 0.85) & (count * inside ** (count - 1) < _CHANCE / space.size)
+    total, count, inside = len(hit), hit.sum(), ((points >= low) & (points <= high)).sum(axis=0)
+    # The chance that so many of the points, drawn at random, lie within as few consecutive ranks.
+    chance = np.exp(betaln(total - count + 1, count) - betaln(inside - count + 1, count))
+    chance *= 1 + (total - inside) * count / inside
+    # Where most points are hits, a wide part still tells, if it leaves out most of the others.
+    telling = (inside < 0.85 * total) | (inside - count < (total - count) / 2)
+    narrow = telling & (chance < _CHANCE / space.size)
     return {space.names[k]: space.bounds(k, low[k], high[k]) for k in np.flatnonzero(narrow).tolist()}
 
 
@@ -60,22 +67,36 @@ def _group(evidence: Evidence, failures: list[Failure]) -> FailureGroup:
 def locate(evidence: Evidence, runs: Ints, among: Bools) -> tuple[Bounds, str]:
     """What sets some runs apart from the others of `among`: as bounds, and in words."""
     space, rows = evidence.space, runs // evidence.study.copies
-    others = np.asarray(among.reshape(-1, evidence.study.copies).all(axis=1))
-    others[rows] = False
-    found, rest = (evidence.points(_one_per_core(evidence, r)) for r in (rows, np.flatnonzero(others)))
+    others = np.flatnonzero(among.reshape(-1, evidence.study.copies).all(axis=1))
+    others = others[~np.isin(others, rows)]
+    found, rest = (evidence.points(_one_per_core(evidence, r)) for r in (rows, others))
     points, hit = np.vstack([found, rest]), np.arange(len(found) + len(rest)) < len(found)
-    every = evidence.points(rows[:: 1 + len(rows) // 100_000])
+    every = evidence.points(_some(rows))
     bounds = {
         name: space.bounds(k, every[:, k].min(), every[:, k].max())
         for name in confining(space, points, hit)
         for k in [space.index(name)]
     }
-    where = _comparison(space, points, hit) or in_words(
-        bounds, {axis.name: axis.parameter for axis in space.axes}
-    )
-    if not len(rest) and len(found) >= 8:
-        where = "everywhere"
-    return bounds, where or ("too few to place" if len(found) < 8 else "in no one part of the box")
+    parameters = evidence.study.parameters
+    if where := _comparison(space, points, hit) or in_words(bounds, parameters):
+        return bounds, where
+    if not len(rest) and len(found) >= _FEWEST_CORES:
+        return bounds, "everywhere"
+    if min(len(found), len(rest)) > 1 and (apart := _apart(space, every, evidence.points(_some(others)))):
+        return bounds, f"so far all and only for {in_words(apart, parameters)}, which may be chance"
+    few = min(len(found), len(rest)) < _FEWEST_CORES
+    return bounds, "too few runs to place them" if few else "no parameter's range sets them apart"
+
+
+def _some(rows: Ints) -> Ints:
+    return rows[:: 1 + len(rows) // _MOST_ROWS]
+
+
+def _apart(space: Space, hits: Floats, others: Floats) -> Bounds:
+    """The range that holds all the hits and none of the others, if just one parameter has such a range."""
+    low, high = hits.min(axis=0), hits.max(axis=0)
+    clean = np.flatnonzero(((others < low) | (others > high)).all(axis=0)).tolist()
+    return {space.names[k]: space.bounds(k, low[k], high[k]) for k in clean if len(clean) == 1}
 
 
 def _comparison(space: Space, points: Floats, hit: Bools) -> str | None:

@@ -108,17 +108,13 @@ def _remarks(shares: Shares, unexplained: float) -> list[str]:
 def document(shares: Shares) -> Importance:
     found, space, grouped = shares.decomposition, shares.space, bool(shares.differences.evidence.study.groups)
     missed = shares.missed.variance
+    mean, deviation = (shares.origin, 0.0) if shares.constant else (None, None)
+    if found:
+        mean = shares.origin + shares.unit * found.mean
+        deviation = shares.unit * math.sqrt(found.variance * (1 + missed))
     return Importance(
-        mean=shares.origin + shares.unit * found.mean
-        if found
-        else shares.origin
-        if shares.constant
-        else None,
-        deviation=shares.unit * math.sqrt(found.variance * (1 + missed))
-        if found
-        else 0
-        if shares.constant
-        else None,
+        mean=mean,
+        deviation=deviation,
         unexplained=missed / (1 + missed) if found else None,
         exact=shares.exact,
         dependent=bool(found and found.dependent),

@@ -74,7 +74,7 @@ class Ranking:
             quiet = ~estimate.seen & (estimate.scores.magnitude == 0) & (self._looks > 0)
             quiet &= whole[1] < NEGLIGIBLE
             whole[1, ~estimate.seen] = 0
-            whole[0, quiet] = part[0, quiet] = 0 * whole[0, quiet]
+            whole[0, quiet] = part[0, quiet] = 0 * whole[0, quiet]  # An unknown share stays NaN.
         return whole, part[0]
 
     def order(self, by: Order) -> Ints:
@@ -122,9 +122,8 @@ class Ranking:
         quads = self.estimate.peaks[pairs]
         start, end = d.ends(quads)
         # Reorder the corners so that both steps go upward.
-        rows = np.take_along_axis(
-            d.quads.rows[quads], np.arange(4) ^ ((start > end) @ [1, 2])[:, None], axis=1
-        )
+        upright = np.arange(4) ^ ((start > end) @ [1, 2])[:, None]
+        rows = np.take_along_axis(d.quads.rows[quads], upright, axis=1)
         # Many peaks share their lowest corner, and validating its every parameter would outlast the analysis.
         corners, corner = np.unique(rows[:, 0], return_inverse=True)
         points = self.space.points(d.evidence.points(corners))
@@ -132,7 +131,7 @@ class Ranking:
         outputs, (group, count, _) = d.values[rows], d.repeats
         for k in np.flatnonzero(count[quads] > 1):
             reruns = d.quads.rows[(group == group[quads[k]]) & d.known]
-            outputs[k] = d.values[reruns].mean(axis=0)[np.arange(4) ^ ((start > end)[k] @ [1, 2])]
+            outputs[k] = d.values[reruns].mean(axis=0)[upright[k]]
         area = np.abs(d.area(quads))
         errors = np.array([d.noise(step) if d.noisy else 0.0 for step in d.step[quads]]) / np.sqrt(
             count[quads]

@@ -36,7 +36,7 @@ def ask(
     from hint_adaptive.campaign import Campaign
 
     read = inputs.read_study(study_file)
-    store = store or read.store or study_file.with_suffix(inputs.STORE_SUFFIX)
+    store = store or read.store
     if out and out.resolve() in (study_file.resolve(), store.resolve()):
         raise click.UsageError("the study, its store and the file to write need different paths")
     settings = _settings(read) | ({} if budget is None else {"budget": budget})
@@ -65,7 +65,7 @@ def tell(study_file: Path, files: tuple[Path, ...], store: Path | None) -> None:
     from hint_adaptive.inputs.results import ResultTable, read_results
 
     read = inputs.read_study(study_file)
-    store = store or read.store or study_file.with_suffix(inputs.STORE_SUFFIX)
+    store = store or read.store
     if not store.exists():
         raise SpecError(f"there is no store at {store}, so no run has been handed out; `ask` comes first")
     tables = []

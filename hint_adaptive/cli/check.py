@@ -64,7 +64,7 @@ def _failures(report: "Report") -> list[str]:
     if not report.failures:
         return ["none"]
     lines = [f"{report.failures} of {report.evaluations}"]
-    for group in report.document().failure_groups[:_MOST_GROUPS]:
+    for group in report.failure_groups[:_MOST_GROUPS]:
         lines += [f"{group.count} × {group.message}", f"  {group.where}"]
     return lines
 

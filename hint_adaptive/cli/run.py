@@ -41,7 +41,7 @@ def command(
 
     read = inputs.read_study(study_file)
     study = read.study if budget is None else read.study.changed(budget=budget)
-    store = store or read.store or study_file.with_suffix(inputs.STORE_SUFFIX)
+    store = store or read.store
     finished = False
     # It may come while the workers start or the ranking is worked out, and then there is nothing to show.
     with sigterm_as_ctrl_c() as caught, suppress(KeyboardInterrupt):

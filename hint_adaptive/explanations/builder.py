@@ -37,6 +37,7 @@ _PROBED_PARTNERS = 6
 _RULED_PARTNERS = 20
 """The tree makes only seven cuts, and every parameter that it is offered costs a sort at each."""
 _MOST_SEGMENTS = 32
+_NO_GRAPH = Graph(edges=[], stable_pairs=0, triples=[], untested_triples=0)
 
 
 class Builder:
@@ -69,7 +70,7 @@ class Builder:
         kept = path * (path < self.room / 1.5) + 4 * min(len(ctx.partners), _PROBED_PARTNERS, whole // 80)
         peak = self._given("peak", lambda: optima.peak(ctx, evaluator, max(self.room - kept, 0)))
         attributions = self._given("attributions", lambda: self._attributions(peak, equation, path))
-        network = self._graph(peak)
+        network = self._given("graph", lambda: self._graph(peak)) or _NO_GRAPH
         if not evaluator:
             self.left_out["search"] = (
                 "without new runs of the simulator, the points above are the best on record"
@@ -90,7 +91,7 @@ class Builder:
         return self._explanation(
             equation=self._given("equation", lambda: self._equation(0)),
             **dict.fromkeys(("rules", "dependence", "peak", "attributions", "prototype")),
-            graph=Graph(edges=[], stable_pairs=0, triples=[], untested_triples=0),
+            graph=_NO_GRAPH,
         ).equation_in_words()
 
     def _explanation(self, **parts: Any) -> Explanation:
@@ -151,8 +152,10 @@ class Builder:
         return rules.fit_rules(self.space, axes, table)
 
     def _dependence(self) -> Dependence:
-        first, second = (self.space.axes[k] for k in self.context.axes)
-        return partial_dependence(first, second, self._maps[1], self.context.estimates.step)
+        ctx = self.context
+        first, second = (self.space.axes[k] for k in ctx.axes)
+        stepless = ctx.from_table or (first.discrete and second.discrete)
+        return partial_dependence(first, second, self._maps[1], None if stepless else ctx.estimates.step)
 
     def _attributions(
         self, peak: Strongest | None, equation: Equation | None, allowance: int
@@ -201,6 +204,8 @@ class Builder:
 
     def _graph(self, peak: Strongest | None) -> Graph:
         ctx, space, estimates = self.context, self.space, self.context.estimates
+        if ctx.from_table:
+            raise LeftOut("stable pairs and triples rest on direct tests, and a table holds none")
         # The published strategy confirms nothing.
         among = estimates.seen if ctx.evidence.study.strategy == "paper" else estimates.confirmed
         stability, magnitude = estimates.stability(among), estimates.scores

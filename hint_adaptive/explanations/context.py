@@ -50,6 +50,7 @@ class Context:
         self.box = self.space.box(self.bounds)
         self.estimates = Estimates(estimate)
         self.noisy = self.estimates.noisy
+        self.from_table = not evidence.evaluations
 
     def locate(self, point: Mapping[str, Value]) -> Floats:
         """Unit coordinates; a parameter that is left out is in the middle of its range, or of the valid region."""

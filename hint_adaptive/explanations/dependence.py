@@ -41,7 +41,7 @@ def _reached(unknown: Bools, nodes: Floats) -> Bools:
     return np.asarray(clear[row, :, column, :])
 
 
-def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats, step: float) -> Dependence:
+def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats, step: float | None) -> Dependence:
     """Integrates the signed map twice, which needs no new run and no model of the main effects.
 
     The mixed derivative of a partial dependence is the mean of H, and only its additive part is lost in it.

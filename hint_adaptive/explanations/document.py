@@ -61,7 +61,10 @@ class Dependence(Frozen):
     values: list[list[float | None]] = Field(
         description="Indexed [along the first, along the second]; None in and behind the map's unknown cells."
     )
-    step: float = Field(description="The study's; detail finer than this share of a range is averaged away.")
+    step: float | None = Field(
+        description="The study's; detail finer than this share of a range is averaged away. "
+        "None for a table alone, and for a pair whose steps go by levels."
+    )
 
 
 class Strongest(Frozen):
@@ -193,7 +196,7 @@ class Explanation(Frozen):
             self.attributions and _attributions(self.attributions),
             self.relevances and _relevances(self.relevances, self.output),
             self.prototype and self._prototype(self.prototype),
-            _graph(self.graph),
+            None if "graph" in self.left_out else _graph(self.graph),
             *(
                 f"No {', '.join(part for part in self.left_out if self.left_out[part] == why)}: {why}."
                 for why in dict.fromkeys(self.left_out.values())
@@ -222,7 +225,7 @@ class Explanation(Frozen):
             return None
         least = min(term.stability for term in equation.terms)
         line = (
-            f"Equation: {self.formula} (held-out R² {equation.r2:.3g}, {equation.evaluations} evaluations, "
+            f"Equation: {self.formula} (held-out R² {equation.r2:.3g}, {equation.evaluations} runs, "
             f"each term selected in {'at least ' if least < 1 else ''}{least:.0%} of resamples)"
         )
         line += f", at {self._point(equation.held)}." if equation.held else "."
@@ -242,17 +245,17 @@ class Explanation(Frozen):
             f"{value:+.3g} ({self._point({a: dependence.first[i], b: dependence.second[j]})})"
             for value, i, j in (min(cells), max(cells))
         )
-        return (
-            f"Partial dependence, less its additive part, at step {dependence.step:g}: "
-            f"from {low} to {high}{where}."
-        )
+        step = f", at step {dependence.step:g}" if dependence.step else ""
+        return f"Partial dependence, less its additive part{step}: from {low} to {high}{where}."
 
     def _peak(self, peak: Strongest) -> str:
+        levels = [name for name in self.pair if self.parameters[name].discrete]
         named: Bounds = {
             name: (peak.point[name], to)
             for name, to in peak.stepped.items()
-            if isinstance(to, str) or peak.error  # Under noise the two sides may differ in length.
+            if name in levels or peak.error  # Under noise the two sides may differ in length.
         }
+        step = f"step {peak.step:.3g}, " * (len(levels) < 2)
         # A step goes from one choice to another, where a region lists them.
         ranged = {name: each for name, each in self.parameters.items() if not each.choices}
         return (
@@ -262,7 +265,7 @@ class Explanation(Frozen):
             f"changes {self.quantity} by "
             f"{peak.outputs[3] - peak.outputs[0]:+.4g}, where adding their effects gives "
             f"{peak.additive - peak.outputs[0]:+.4g} "
-            f"(step {peak.step:.3g}, mixed derivative {_measured(peak.derivative, peak.error)})."
+            f"({step}mixed derivative {_measured(peak.derivative, peak.error)})."
         )
 
     def _prototype(self, prototype: Prototype) -> str:

@@ -41,6 +41,8 @@ def peak(ctx: Context, evaluator: BudgetedEvaluator | None, allowance: int) -> S
     ctx.require_seen()
     if not (evaluator and allowance >= 8) and (ranked := _ranked_peak(ctx)):
         return ranked
+    if ctx.from_table and not evaluator:
+        raise LeftOut("it takes a direct test of the pair, and a table holds none")
     before = evaluator.spent if evaluator else 0
     stencils, errors, step = recorded.strongest_stencils(
         ctx.evidence, ctx.estimates, ctx.values, ctx.pair, ctx.box

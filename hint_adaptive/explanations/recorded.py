@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hint_adaptive.analysis.differences import SIGNS as SIGNS
 from hint_adaptive.explanations.estimates import Estimates
 from hint_adaptive.store.evidence import Evidence
-from hint_adaptive.study.records import Bools, Floats, Ints
+from hint_adaptive.study.records import OWN, Bools, Floats, Ints
 
 Box = tuple[Floats, Floats]
-SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
-"""Of a stencil's four outputs in its mixed difference."""
 SURE = 2
 """A value this many errors from zero shows something."""
 
@@ -82,7 +81,9 @@ def sample(evidence: Evidence, values: Floats, box: Box, noisy: bool) -> Sample:
         ends = cores.base[:, k], cores.far[:, k]
         near &= (np.maximum(*ends) >= low[k]) & (np.minimum(*ends) <= high[k])
     rng = np.random.default_rng(0)
-    rows = rng.permutation(np.flatnonzero(near[evidence.rows.core] & np.isfinite(values)))
+    # A row that stands for an earlier run would put that run on both sides of a held-out test.
+    made = evidence.rows.source == OWN
+    rows = rng.permutation(np.flatnonzero(near[evidence.rows.core] & made & np.isfinite(values)))
     rows = rows[np.argsort(evidence.rows.core[rows], kind="stable")]
     core = evidence.rows.core[rows]
     place = np.arange(len(rows)) - np.searchsorted(core, core)

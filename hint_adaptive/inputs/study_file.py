@@ -30,7 +30,8 @@ class StudyFile(Frozen):
     study: Study
     backend: Backend
     workers: Whole | None = Field(None, ge=0)
-    store: Path | None = None
+    store: Path
+    """By default beside the study file."""
     runs: Path | None = None
     """A table of runs that were made elsewhere."""
     progress: bool = True
@@ -56,7 +57,7 @@ def store_of(path: Path) -> Path:
     path = path.expanduser()
     if path.suffix.lower() != ".toml":
         return path
-    return read_study(path).store or path.with_suffix(STORE_SUFFIX)
+    return read_study(path).store
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -117,6 +118,7 @@ def _study_file(document: dict[str, Any], path: Path) -> StudyFile:
         raise SpecError('give a [parameters] table, or the path of one as parameters = "params.csv"')
 
     settings = {key: keys.pop(key) for key in _RUN_SETTINGS if key in keys}
+    settings.setdefault("store", path.with_suffix(STORE_SUFFIX))
     for key in ("store", "runs"):
         if isinstance(settings.get(key), str):
             settings[key] = path.parent / Path(settings[key]).expanduser()

@@ -11,7 +11,7 @@ from typing import Any
 from hint_adaptive.errors import SpecError
 
 _MAX_BYTES = 50 * 2**20
-_MAX_COLUMNS = 256
+_MAX_COLUMNS = 1024
 _MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How a zip archive starts, and how an .xls file does."""
 
@@ -49,8 +49,12 @@ def _text(sheet: Any, most_rows: int) -> str:
     # Some programs record a sheet's size wrongly, which would cut it short.
     sheet.reset_dimensions()
     text = io.StringIO()
-    rows = sheet.iter_rows(max_row=most_rows, values_only=True)
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row[:_MAX_COLUMNS]) for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in sheet.iter_rows(max_row=most_rows, values_only=True):
+        # A style alone may stretch a row to the sheet's last column.
+        if (beyond := row[_MAX_COLUMNS:]).count(None) < len(beyond):
+            raise ValueError(f"the sheet {sheet.title} has more than {_MAX_COLUMNS:,} columns")
+        writer.writerow(map(_cell, row[:_MAX_COLUMNS]))
     return text.getvalue().rstrip(",\n") + "\n"
 
 
