@@ -7,8 +7,10 @@ import numpy as np
 
 from hint_adaptive.study.records import Ints, Job, Results
 
-_BATCH_SECONDS = 0.1
-"""Enough work to hide the cost of a call, and little enough to lose."""
+_BATCH_SECONDS = (0.1, 0.4)
+"""Enough work to hide the cost of a call and a commit, and little enough to lose."""
+_SHARE_AT_RISK = 0.02
+"""Within those limits, a batch is this much of the work so far."""
 _CALLS_A_SECOND = 150
 """Over all the workers. Each call costs the controller about a millisecond."""
 _MAX_BATCH = 20_000
@@ -23,14 +25,15 @@ class Backlog:
         self._jobs: deque[Job] = deque()
         self.batch = 1
         """How many runs take about `_aim` seconds."""
-        self._runs = self._seconds = 0.0
+        self._runs = self._seconds = self._worked = 0.0
 
     def __len__(self) -> int:
         return sum(map(len, self._jobs))
 
     @property
     def _aim(self) -> float:
-        return max(_BATCH_SECONDS, self.width / _CALLS_A_SECOND)
+        least, most = _BATCH_SECONDS
+        return max(least, min(_SHARE_AT_RISK * self._worked, most), self.width / _CALLS_A_SECOND)
 
     @property
     def time_limit(self) -> float:
@@ -61,7 +64,8 @@ class Backlog:
         if not (runs := sum(len(results.runs) for results in made)):
             return
         self._runs = self._runs * 0.7 + runs
-        self._seconds = self._seconds * 0.7 + sum(results.seconds for results in made)
+        self._worked += (taken := sum(results.seconds for results in made))
+        self._seconds = self._seconds * 0.7 + taken
         size = sum(output.nbytes for results in made for output in results.outputs.values()) / runs
         seconds = self._aim
         if vectorized:
