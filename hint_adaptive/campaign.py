@@ -7,11 +7,12 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
-from hint_adaptive import api, inputs
+from hint_adaptive import inputs
 from hint_adaptive.controller import AskingController
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.inputs.runs import read_runs
+from hint_adaptive.loading import cached, store_path
 from hint_adaptive.report.report import Report
 from hint_adaptive.simulators.told import ToldBackend
 from hint_adaptive.store import journal
@@ -51,7 +52,7 @@ class Campaign:
         runs: Any = None,
         **settings: Any,
     ) -> None:
-        self._path = None if store is None else api.store_path(store)
+        self._path = None if store is None else store_path(store)
         if parameters is not None:
             settings["parameters"] = inputs.as_parameters(parameters)
         self._lock = threading.RLock()
@@ -87,7 +88,7 @@ class Campaign:
     def report(self) -> Report:
         """Of all that has been told. It can still be had once the campaign is closed."""
         with self._lock, nullcontext() if self._closed else self.turn():
-            return self._controller.report()
+            return cached(self._controller.report())
 
     @contextmanager
     def turn(self) -> Iterator[AskingController]:

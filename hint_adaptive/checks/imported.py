@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hint_adaptive.analysis.character import characterise
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts import Output
 from hint_adaptive.readouts.rounding import Rounding
@@ -12,6 +13,7 @@ from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Bools, Floats, Imported, Ints, Role
 from hint_adaptive.study.space import Space
 
+NO_REFERENCE_VALUES = "imported runs have no values of the reference model; give either runs or a reference"
 CONTROLS = 3
 REPEATS = 3
 """More runs at each point, with other seeds, if the first ones differ from the table."""
@@ -149,6 +151,39 @@ def difference(evidence: Evidence, table: Imported, rows: Ints) -> str | None:
         if np.mean(excess**2 / (1 + 1 / counts)) > allowed:
             k = int(excess.argmax())
             return _words(evidence.space, name, table.points[at[k]], column[at[k]], means[k])
+    return None
+
+
+def vetted(evidence: Evidence) -> Evidence:
+    """Without each table that its control runs contradict, and with a remark that says so.
+
+    A campaign takes a table before its control runs are told, and only later learns the model's noise.
+    """
+    role = evidence.rows.role
+    if not evidence.imported or Role.CONTROL not in role:
+        return evidence
+    rows = np.flatnonzero(role == Role.IMPORTED)
+    for table in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
+        if words := next(filter(None, (_contradiction(evidence, table, x) for x in evidence.outputs)), None):
+            remark = (
+                f"{len(table):,} imported runs are left out as another model's, unless more runs show that "
+                f"this one is as random: {words}."
+            )
+            evidence = replace(evidence.without(table), import_remarks=(*evidence.import_remarks, remark))
+    return evidence
+
+
+def _contradiction(evidence: Evidence, table: Ints, name: str) -> str | None:
+    """How a control run differs from a table's row, by more than the model's noise could make it."""
+    values, points = _by_row(evidence, name), evidence.points(table)
+    column, rows = values[table], np.flatnonzero(evidence.rows.role == Role.CONTROL)
+    for point, new in zip(evidence.points(rows), values[rows], strict=True):
+        at = np.flatnonzero((points == point).all(axis=1) & np.isfinite(column))
+        # Where a point has had more control runs, `difference` has judged them.
+        if len(at) and len(control_rows(evidence, point)) == 1:
+            excess = (np.abs(column[at] - new) - _tolerance(evidence.space, points, column, at)).min()
+            if excess > 0 and excess > _NOISES * characterise(evidence, values).noise:
+                return _words(evidence.space, name, point, column[at[0]], new)
     return None
 
 

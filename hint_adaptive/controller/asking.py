@@ -199,8 +199,8 @@ class AskingController(BaseController):
     def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
         raise SpecError("this study's runs are made elsewhere, so explain it with a budget of 0")
 
-    def _import(self, table: Imported, controls: Ints) -> None:
-        """The control runs are the next to be handed out. If they differ, `tell` and the report say so."""
+    def _import(self, table: Imported, controls: Ints, stop: threading.Event | None) -> bool:
+        """The control runs are the next to be handed out. While they differ, the table is left out."""
         if outputs := self.report().evidence.outputs:
             table = imported.as_outputs(table, outputs)
         self._commit(table)
@@ -208,14 +208,12 @@ class AskingController(BaseController):
             draft = Draft(self.report().evidence)
             draft.points(table.points[controls], Role.CONTROL, table.seeds[controls])
             self._open(draft.round())
+        return True
 
     def _warn_of_imports(self, told: Ints) -> None:
         if (self._builder.design().rows.role[told // self.study.copies] == Role.CONTROL).any():
-            evidence = self.report().evidence
-            for doubt in [each for name in evidence.outputs for each in imported.doubts(evidence, name, 0)][
-                :1
-            ]:
-                _log.warning("%s", doubt)
+            for remark in self.report().evidence.import_remarks[len(self._builder.import_remarks) :]:
+                _log.warning("%s", remark)
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Results):

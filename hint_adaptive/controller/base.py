@@ -65,7 +65,7 @@ class BaseController(ABC):
         """Makes the draft's runs before any others."""
 
     @abstractmethod
-    def _import(self, table: Imported, controls: Ints) -> None:
+    def _import(self, table: Imported, controls: Ints, stop: threading.Event | None) -> bool:
         """Commits a table, and sees to the control runs at these of its rows."""
 
     @property
@@ -84,7 +84,9 @@ class BaseController(ABC):
         """All that is committed. Its analysis runs when it is first read."""
         with self._lock:
             if self._report is None:
-                self._report = Report(self._builder.evidence(), self._journal.path if self._journal else None)
+                self._report = Report(
+                    imported.vetted(self._builder.evidence()), self._journal.path if self._journal else None
+                )
             return self._report
 
     def set_budget(self, budget: int | None) -> None:
@@ -116,13 +118,17 @@ class BaseController(ABC):
         self.focus_runs = None
         self._focuses.append(focus)
 
-    def import_runs(self, table: Imported) -> None:
-        """Takes the rows that it does not have yet, and has a few of them made again. Not during `run`."""
-        if new := imported.unseen(table, self._imported):
-            for remark in new.remarks:
-                _log.warning("%s", remark)
-            affordable = self._unspent // self.study.copies
-            self._import(new, imported.controls(new, min(imported.CONTROLS, -(-max(affordable, 0) // 10))))
+    def import_runs(self, table: Imported, stop: threading.Event | None = None) -> bool:
+        """Takes the rows that it does not have yet, and has a few of them made again. Not during `run`.
+
+        Returns False if `stop` was set first. The same call then goes on from there.
+        """
+        if not (new := imported.unseen(table, self._imported)):
+            return True
+        for remark in new.remarks:
+            _log.warning("%s", remark)
+        affordable = max(self._unspent // self.study.copies, 0)
+        return self._import(new, imported.controls(new, min(imported.CONTROLS, -(-affordable // 10))), stop)
 
     def count_finished(self, runs: range) -> int:
         return int(self._builder.finished[runs.start : runs.stop].sum())

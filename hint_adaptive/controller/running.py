@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -73,9 +74,8 @@ class Controller(BaseController):
             self._unreviewed = True
 
     def run(self, stop: threading.Event | None = None, tick: Callable[[], None] = lambda: None) -> bool:
-        self._stop, self._tick = stop or threading.Event(), tick
         self._start_clock()
-        try:
+        with self._until(stop, tick):
             while not self._stop.is_set():
                 self._check(feeding=self._runner.width > 0)
                 self._review()
@@ -93,9 +93,15 @@ class Controller(BaseController):
                 self._collect(POLL_SECONDS)
                 self._give_up_if_hopeless(int(np.clip(self.study.limit / 40, *_HOPELESS_POINTS)))
                 tick()
-            return False
-        except _StoppedError:
-            return False
+        return False
+
+    @contextmanager
+    def _until(self, stop: threading.Event | None, tick: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Once `stop` is set, any wait in the block ends it."""
+        self._stop, self._tick = stop or threading.Event(), tick
+        try:
+            with suppress(_StoppedError):
+                yield
         finally:
             self._stop, self._tick = threading.Event(), lambda: None
             self.seconds_left = None
@@ -117,15 +123,28 @@ class Controller(BaseController):
     def _finish(self, runs: Ints) -> None:
         while len(unfinished := runs[~self._builder.finished[runs]]):
             self._submit(unfinished, urgent=True)
-            while self._in_flight or self._uncommitted or self._triage:
-                self._collect(POLL_SECONDS)
-                self._check()
-            self._waiting = self._waiting[~np.isin(self._waiting, runs)]
+            self._settle()
+        self._waiting = self._waiting[~np.isin(self._waiting, runs)]
 
-    def _import(self, table: Imported, controls: Ints) -> None:
-        """A table that is not this model's is refused. Only the control runs are then stored."""
+    def _settle(self) -> None:
+        """Until every run that was submitted is committed, or waits to be made again."""
+        while self._in_flight or self._uncommitted or self._triage:
+            if self._stop.is_set():
+                raise _StoppedError
+            self._collect(POLL_SECONDS)
+            self._check()
+
+    def _import(self, table: Imported, controls: Ints, stop: threading.Event | None) -> bool:
+        with self._until(stop):
+            self._commit(self._checked(table, controls))
+            return True
+        return False
+
+    def _checked(self, table: Imported, controls: Ints) -> Imported:
+        """The table under the model's names. One that is not this model's is refused; its control runs stay."""
         if not len(controls):
             raise SpecError("the budget is spent; raise it, so that a few of the new runs can be checked")
+        self._settle()
         self._check()
         self._review()
         points = table.points[controls]
@@ -139,7 +158,7 @@ class Controller(BaseController):
             evidence = self._control(points, None, times=1 + imported.REPEATS)
             if difference := imported.difference(evidence, table, controls):
                 raise SpecError(f"the imported runs are not this model's: {difference}")
-        self._commit(table)
+        return table
 
     def _control(self, points: Floats, seeds: Ints | None, times: int) -> Evidence:
         """Sees that each point has had so many control runs, as far as the budget goes."""
@@ -272,7 +291,7 @@ class Controller(BaseController):
         start = time.monotonic()
         self._freeze(horizon, final=False)
         with self._lock:
-            evidence = self._builder.evidence(horizon)
+            evidence = imported.vetted(self._builder.evidence(horizon))
         if is_empty(planned := self._planner(evidence, room, width)):
             self._empty_plan = attempt
             return False

@@ -81,7 +81,14 @@ class Client(Connection):
         self.request("DELETE", _path("simulators", name))
 
     def create(
-        self, name: str, simulator: str, parameters: Any, *, replace: bool = False, **settings: Any
+        self,
+        name: str,
+        simulator: str,
+        parameters: Any,
+        *,
+        runs: Any = None,
+        replace: bool = False,
+        **settings: Any,
     ) -> StudyStatus:
         """Starts a study. `parameters` and the settings are those of `explore`; `budget=None` has no end.
 
@@ -89,11 +96,13 @@ class Client(Connection):
         """
         from hint_adaptive.inputs import as_parameters
         from hint_adaptive.inputs.functions import functions_pinned
+        from hint_adaptive.service import earlier_runs
 
         with checked():
             new = NewStudy(name=name, simulator=simulator, parameters=as_parameters(parameters), **settings)
         new, sources = functions_pinned(new, {})
-        body = new.model_copy(update={"sources": sources}).model_dump()
+        body = new.model_copy(update={"sources": sources}).model_dump(exclude={"runs", "runs_file"})
+        body |= {} if runs is None else earlier_runs.to_send(runs, new)
         return StudyStatus.model_validate(self.request("POST", "/v1/studies", body, replace=replace or None))
 
     def submit(self, study_file: Path | str, simulator: str | None = None, **changes: Any) -> StudyStatus:
@@ -101,11 +110,7 @@ class Client(Connection):
         from hint_adaptive.inputs import read_study
 
         read = read_study(study_file)
-        if read.runs:
-            raise SpecError(
-                f"{study_file} starts from earlier runs, which a service does not take; use `run` or `ask`"
-            )
-        settings = dict(read.study) | changes
+        settings: dict[str, Any] = dict(read.study) | {"runs": read.runs} | changes
         if simulator:
             return self.create(simulator=simulator, **settings)
         if not settings.get("replace") and any(study.name == settings["name"] for study in self.studies()):

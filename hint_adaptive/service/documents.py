@@ -110,6 +110,17 @@ class SimulatorInfo(Frozen):
     studies: list[str] = Field(description="The studies that were started under this name.")
 
 
+Cell = float | str | None
+
+
+class RunsFile(Frozen):
+    """Where a client read a table of runs, so that remarks can name its lines."""
+
+    name: str = Field(max_length=1000)
+    places: list[str]
+    unit: Literal["line", "row"]
+
+
 class NewStudy(Study):
     """A study's settings. A budget of null runs until the study is paused."""
 
@@ -117,6 +128,13 @@ class NewStudy(Study):
     simulator: Name
     sources: SkipJsonSchema[dict[str, Snapshot]] = Field(default={}, repr=False)
     """The files of its readout functions, from a client on another machine."""
+    runs: dict[str, list[Cell]] | list[dict[str, Cell]] | None = Field(
+        default=None,
+        repr=False,
+        description="Runs made elsewhere, to start from: a list for each parameter and each output, or an "
+        "object for each run. Null is a gap.",
+    )
+    runs_file: SkipJsonSchema[RunsFile | None] = Field(default=None, repr=False)
 
 
 class StudyChange(Frozen):

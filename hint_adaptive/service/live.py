@@ -12,7 +12,7 @@ from hint_adaptive import api
 from hint_adaptive.controller import AskingController, BaseController
 from hint_adaptive.errors import HintError, OutageError, StoreError
 from hint_adaptive.report.report import Report
-from hint_adaptive.service import page_cache, stored, user_code
+from hint_adaptive.service import earlier_runs, page_cache, stored, user_code
 from hint_adaptive.service.documents import ConflictError, FocusRound, NotFoundError, State, StudyStatus
 from hint_adaptive.service.isolation import ChildProcess
 from hint_adaptive.service.publishing import Publisher
@@ -245,7 +245,7 @@ class LiveStudy:
             if not self._ending:
                 self.publisher.publish(self._load)
                 with suppress(Exception):  # `publish` has logged any error of the analysis.
-                    page_cache.renew(self.store, self.report())
+                    page_cache.renew(self.store, self._cached(self.report()))
             with self._changed:
                 if self._interrupt.is_set() and not self._ending and message is None:
                     continue
@@ -263,7 +263,8 @@ class LiveStudy:
             if not wanted:
                 return ("paused" if self._wind_down(controller) else "running"), None
             with self.publisher.following(self._load), self._turn:
-                return ("finished" if controller.run(self._interrupt, self._child.check) else "running"), None
+                ended = self._import(controller) and controller.run(self._interrupt, self._child.check)
+                return ("finished" if ended else "running"), None
         except OutageError as error:
             return "paused", str(error)
         except HintError as error:
@@ -274,6 +275,14 @@ class LiveStudy:
         except (Exception, SystemExit) as error:
             _log.exception("study %r met an unexpected error", self.name)
             return "failed", f"{type(error).__name__}: {error}"
+
+    def _import(self, controller: BaseController) -> bool:
+        """Gives it the table that the study was started with, if that still waits. False if interrupted."""
+        if table := earlier_runs.waiting(self.store.parent):
+            if not controller.import_runs(table, self._interrupt):
+                return False
+            earlier_runs.forget(self.store.parent)
+        return True
 
     def _wind_down(self, controller: BaseController) -> bool:
         """Stores the runs under way. Returns False if something else is wanted first."""
@@ -330,7 +339,11 @@ class LiveStudy:
                 return controller.report()
         else:
             self._refuse_if_deleted()
-        return api.load(self.store)
+        return self._cached(api.load(self.store))
+
+    def _cached(self, report: Report) -> Report:
+        """Its rankings are kept beside the store, and so go with the study."""
+        return report.cache_in(self.store.with_name("rankings"))
 
     def _open(self) -> BaseController:
         self._refuse_if_deleted()
@@ -345,7 +358,8 @@ class LiveStudy:
                 study = user_code.functions_remote(self.record.study, self.record.sources, self._child)
                 if isinstance(backend, ToldBackend):
                     writer = held.enter_context(closing(Journal(self.store, study, backend.fingerprint())))
-                    self._controller = AskingController(study, writer)
+                    self._import(controller := AskingController(study, writer))  # Before anyone asks.
+                    self._controller = controller
                 else:
                     self._controller = held.enter_context(
                         api.open_study(study, backend, store=self.store, pool=self._pool)

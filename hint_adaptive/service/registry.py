@@ -14,9 +14,10 @@ from typing import Any
 
 import httpx
 
+from hint_adaptive.checks.imported import NO_REFERENCE_VALUES
 from hint_adaptive.errors import HintError, SpecError
 from hint_adaptive.inputs.functions import functions_pinned
-from hint_adaptive.service import user_code
+from hint_adaptive.service import earlier_runs, user_code
 from hint_adaptive.service.documents import (
     MAX_SIMULATORS,
     MAX_STUDIES,
@@ -145,6 +146,8 @@ class Registry:
                 study=study, simulator=new.simulator, backend=keys, sources=sources, created=datetime.now(UTC)
             )
             backend = user_code.parse_backend(keys, Path.cwd(), self.stopping.is_set)
+            if (table := earlier_runs.received(new, study)) and keys.get("reference"):
+                raise SpecError(NO_REFERENCE_VALUES)
             self._probe(backend, list(study.parameters))
             path = self.folder.studies / new.name
             # The folder appears whole or not at all.
@@ -152,6 +155,8 @@ class Registry:
                 (draft := Path(scratch) / "study").mkdir()
                 Journal(draft / STORE, study, backend.fingerprint()).close()
                 record.write(draft)
+                if table:
+                    earlier_runs.keep(draft, table)
                 if new.name in self._studies or new.name in self._damaged:
                     self.delete(new.name)
                 move(draft, path)

@@ -1,6 +1,7 @@
 """A study's records, gathered into arrays."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from hint_adaptive.readouts import Output, OutputTable, Recordings
 from hint_adaptive.study.growable import GrowableArray
 from hint_adaptive.study.origin import Origin
 from hint_adaptive.study.records import (
+    INVALID,
     OWN,
     RETRIED,
     SEED_RANGE,
@@ -109,8 +111,8 @@ class Evidence(Design):
 
     @cached_property
     def imported(self) -> int:
-        """The rows that were run elsewhere."""
-        return int((self.rows.role == Role.IMPORTED).sum())
+        """The rows that were run elsewhere, and are used."""
+        return int(((self.rows.role == Role.IMPORTED) & (self.rows.source == OWN)).sum())
 
     @cached_property
     def ran(self) -> Bools:
@@ -130,10 +132,22 @@ class Evidence(Design):
                 by_run = np.nansum(copies, axis=1) / np.isfinite(copies).sum(axis=1)
         return np.where(self.pending, np.nan, by_run)
 
+    def without(self, rows: Ints) -> "Evidence":
+        """As if these rows were invalid, and so are those that they stand for."""
+        gone = np.isin(self.rows.source, rows)
+        gone[rows] = True
+        source = np.where(gone, INVALID, self.rows.source).astype(self.rows.source.dtype)
+        lost = gone.repeat(self.study.copies)
+        outputs = {
+            name: _mapped(x, lambda values: np.where(lost, np.nan, values))
+            for name, x in self.outputs.items()
+        }
+        return replace(self, rows=self.rows._replace(source=source), outputs=outputs)
 
-def _read_from(output: Output, runs: Ints) -> Output:
-    error, raw = (None if values is None else values[runs] for values in (output.error, output.raw))
-    return replace(output, values=output.values[runs], error=error, raw=raw)
+
+def _mapped(output: Output, change: Callable[[Floats], Floats]) -> Output:
+    error, raw = (None if values is None else change(values) for values in (output.error, output.raw))
+    return replace(output, values=change(output.values), error=error, raw=raw)
 
 
 class EvidenceBuilder:
@@ -253,7 +267,7 @@ class EvidenceBuilder:
         outputs, trace = self._outputs.outputs(len(finished), finished & own), self._outputs.trace
         if (rows.source >= 0).any():
             made_by = self.design().made_by
-            outputs = {name: _read_from(output, made_by) for name, output in outputs.items()}
+            outputs = {name: _mapped(output, lambda x: x[made_by]) for name, output in outputs.items()}
             finished, trace = finished & finished[made_by], replace(trace, made_by=made_by)
         return Evidence(
             self.study,

@@ -61,13 +61,36 @@ def test_columns_go_to_the_outputs_of_their_names():
         explore(two, "abc", 3, runs=table(heading="cost"))
 
 
+def test_a_campaign_takes_its_table_back_once_the_model_proves_random():
+    rng = np.random.default_rng(1)
+
+    def noisy(a, b, c):
+        return model(a, b, c) + 0.05 * rng.normal(size=np.shape(a))
+
+    with ha.Campaign(BOX, budget=30, runs=table(noisy)) as campaign:
+        for count, imported in [(3, 0), (27, 80)]:
+            for run in campaign.ask(count):
+                campaign.tell(run.id, noisy(**run.parameters))
+            assert campaign.report().imported == imported
+
+
+def test_a_campaign_is_not_misled_by_another_models_table():
+    with ha.Campaign(BOX, budget=60, runs=table(lambda a, b, c: 9 * a * c)) as campaign:
+        while runs := campaign.ask(20):
+            for run in runs:
+                campaign.tell(run.id, model(**run.parameters))
+    report = campaign.report()
+    assert seen(report) == {"ab"} and report.ranking()[0].global_score == pytest.approx(3, rel=0.05)
+    assert not report.gap_groups and len(report.evaluations_frame()) == 60
+
+
 @pytest.mark.parametrize("shift", [0, 0.1])
-def test_a_campaign_first_hands_out_some_of_its_table_and_says_if_they_differ(caplog, shift):
+def test_a_campaign_first_hands_out_some_of_its_table_and_leaves_it_out_if_they_differ(caplog, shift):
     with ha.Campaign(BOX, budget=30, runs=table(heading="cost")) as campaign:
         for run in campaign.ask(3):
             campaign.tell(run.id, model(**run.parameters) + shift)
     report = campaign.report()
-    assert (report.imported, report.evaluations, report.outputs) == (80, 3, ["cost"])
+    assert (report.imported, report.evaluations, report.outputs) == (0 if shift else 80, 3, ["cost"])
     assert ("another model's" in caplog.text) == bool(shift)
     assert ("another model's" in " ".join(report.document().remarks)) == bool(shift)
 
