@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Ray takes three times as long to start without compiled bytecode.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 
-.PHONY: demo test test-all lint benchmarks
+.PHONY: demo test test-all test-install lint benchmarks
 
 demo: $(VENV)/models.installed
 	rm -f build/nmda.hint*
@@ -20,6 +20,10 @@ test: $(VENV)/test.installed
 
 test-all:
 	$(MAKE) test MARKS=
+
+# A wheel and a git URL, on Python 3.11 and 3.13 if they are on the PATH. test-all includes it.
+test-install: $(VENV)/test.installed
+	$(BIN)/python -m pytest tests/test_installing.py
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.interpolate import interpn
 
+from hint_adaptive.explanations.additive import additive_part
 from hint_adaptive.explanations.document import Dependence
 from hint_adaptive.explanations.recorded import LeftOut
 from hint_adaptive.study.records import Bools, Floats
@@ -55,10 +56,7 @@ def partial_dependence(first: Axis, second: Axis, mean_derivative: Floats, step:
     )
     if min(reached.any(axis=0).sum(), reached.any(axis=1).sum()) < 2:
         raise LeftOut("too little of the pair's map is known")
-    rows, columns = np.nonzero(reached)
-    additive = np.hstack([np.eye(len(along))[rows], np.eye(len(across))[columns]])
-    root = np.sqrt(by_row[rows] * by_column[columns])
-    values[reached] -= additive @ np.linalg.lstsq(additive * root[:, None], values[reached] * root)[0]
+    values -= additive_part(np.where(reached, values, np.nan), np.outer(by_row, by_column))
     return Dependence(
         first=first.values(along).tolist(),
         second=second.values(across).tolist(),

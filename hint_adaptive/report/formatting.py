@@ -1,6 +1,6 @@
 """Results in words, the same wherever they are shown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hint_adaptive.study.importance import NEGLIGIBLE, Importance
 from hint_adaptive.study.origin import installed_version
@@ -69,6 +69,17 @@ def heading(document: Rankings) -> str:
 
 def step(document: Rankings) -> str:
     return f"{100 * document.step:g}% of each range: {document.step_reason}"
+
+
+def spacing(document: Rankings, names: Iterable[str]) -> str:
+    """How far apart the runs of a difference lie, along these parameters."""
+    if document.importance.exact:
+        return "between neighbouring levels"
+    whole = any(document.parameters[name].discrete for name in names)
+    return (
+        f"at a step of {100 * document.step:g}% of each range"
+        + " (at least one level of a discrete parameter)" * whole
+    )
 
 
 def roughness(importance: Importance) -> str:

@@ -50,17 +50,15 @@ def _space(report: BaseReport, _: Rankings) -> list[str]:
     ]
 
 
-def _measure(_: BaseReport, document: Rankings) -> list[str]:
+def _measure(report: BaseReport, document: Rankings) -> list[str]:
     if document.from_table:
         return [
             "A pair's interaction was defined as the mixed derivative of a fit to the runs, which is zero where "
             "the two effects add."
         ]
-    whole = any(each.discrete and each.held is None for each in document.parameters.values())
     return [
         "A pair's interaction was defined as the mixed finite difference of the output, which is zero where the "
-        f"two effects add, at a step of {100 * document.step:g}% of each range"
-        f"{' (at least one level of a discrete parameter)' * whole}."
+        f"two effects add, {formatting.spacing(document, report.study.varied)}."
     ]
 
 

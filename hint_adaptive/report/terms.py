@@ -46,6 +46,8 @@ def others(document: Rankings) -> dict[str, str]:
         "Total index": "the share that it causes alone or with others. If that is below 1%, it can be held fixed.",
         "Interval": "the range in which the true value lies, with 95% confidence.",
     }
+    if document.importance.exact:
+        words["Step"] = "how far a parameter is moved for that: here to its next level."
     if document.from_table:
         words["Mixed derivative"] = (
             "how fast the effect of one parameter changes with the other, here in a fit to the table."

@@ -1,6 +1,7 @@
 """Where a study's runs came from, for its report."""
 
 import datetime
+from functools import cache
 from importlib.metadata import version
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from pydantic import Field
 from hint_adaptive.study.validation import Frozen
 
 
+@cache
 def installed_version() -> str:
     return version("hint-adaptive")
 

@@ -109,21 +109,22 @@ def figure(
 def picture(
     report: BaseReport, kind: Kind, output: str | None, pair: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> Picture:
-    first, second = pair or ("", "")
-    if kind in ("map", "magnitude"):
-        from hint_adaptive.report.plots import pair_map
+    from hint_adaptive.report.plots import pair_map, style
 
-        last, drawing = _last_map.__dict__.pop("of", (None, None))
-        over = drawing if last is not None and last() is report else None
-        drawing = pair_map.figure(report, first, second, output, kind == "map", True, over)
-        _last_map.of = weakref.ref(report), drawing
-    else:
-        drawing = figure(report, kind, first, second, output, outputs)
-    with warnings.catch_warnings():
-        # The text of an SVG is set by the reader's browser, with the reader's fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawing.fix_layout()
-        svg = drawing.as_bytes("svg", _RASTER_DPI).decode()
+    first, second = pair or ("", "")
+    with style.styled(style.families_for(report)):
+        if kind in ("map", "magnitude"):
+            last, drawing = _last_map.__dict__.pop("of", (None, None))
+            over = drawing if last is not None and last() is report else None
+            drawing = pair_map.figure(report, first, second, output, kind == "map", True, over)
+            _last_map.of = weakref.ref(report), drawing
+        else:
+            drawing = figure(report, kind, first, second, output, outputs)
+        with warnings.catch_warnings():
+            # The text of an SVG is set by the reader's browser, with the reader's fonts.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            drawing.fix_layout()
+            svg = drawing.as_bytes("svg", _RASTER_DPI).decode()
     left, bottom, width, height = drawing.axes[0].get_position().bounds
     title, ending = _NAMES[kind]
     return Picture(

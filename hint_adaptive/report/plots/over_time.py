@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.patches import Patch
 
+from hint_adaptive.analysis.differences import SIGNS
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
@@ -13,7 +14,6 @@ from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.study.records import Floats
 
 _MOST_STENCILS = 60
-_SIGNS = np.array([1, -1, -1, 1])
 
 
 def _differences(evidence: Evidence, trace: str, pair: int) -> tuple[Floats, Floats]:
@@ -30,7 +30,7 @@ def _differences(evidence: Evidence, trace: str, pair: int) -> tuple[Floats, Flo
         if evidence.study.prior == "multiply":
             values = np.log(np.where(values == 0, np.nan, np.abs(values)))
         area = (points[3] - points[0])[evidence.space.pairs[pair]].prod()
-        places.setdefault(points.tobytes(), []).append(np.sign(area) * _SIGNS @ values)
+        places.setdefault(points.tobytes(), []).append(np.sign(area) * SIGNS @ values)
         areas[points.tobytes()] = abs(area)
     return np.array([np.mean(repeats, axis=0) for repeats in places.values()]), np.array(list(areas.values()))
 
@@ -83,7 +83,6 @@ def figure(report: BaseReport, first: str, second: str, output: str | None) -> F
         f"{', with one standard error' * (len(areas) > 1)}. Tests gather where the interaction is strong, so read "
         "the timing here, not the height. Above zero is synergy."
         + " Noise keeps the size above zero." * bool(report.document("local", output).pilot.stochastic)
-        + " The reference model is not subtracted."
-        * ("reference" in report.document("local", output).quantity)
+        + " The reference model is not subtracted." * ("reference model" in (read.about or ""))
     )
     return drawing

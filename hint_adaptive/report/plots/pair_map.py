@@ -101,11 +101,7 @@ def figure(
     _key(drawing, key)
 
     others = ", averaged over the other parameters" * (space.size > 2)
-    source = (
-        "of a fit to the table"
-        if document.from_table
-        else f"at a step of {100 * document.step:g}% of each range"
-    )
+    source = "of a fit to the table" if document.from_table else formatting.spacing(document, maps.pair)
     colours = (
         f"Red: raising both gives a higher {document.quantity} than adding their separate effects predicts "
         "(synergy); blue: a lower one (antagonism); white: the effects add."
@@ -253,9 +249,7 @@ def _outline(plot: Axes, across: Axis, up: Axis, index: int, region: Region) -> 
 def _sampled(estimate: Estimate, pair: int) -> Ints:
     """A row that was run for each stencil of the pair, and the single points that tell of it."""
     evidence = estimate.differences.evidence
-    parts = [
-        evidence.quads.rows[estimate.differences.stencils(pair), 0],
-    ]
+    parts = [evidence.quads.rows[estimate.differences.stencils(pair), 0]]
     if isinstance(estimate, Adaptive):
         parts += [part.rows for part in estimate.slices if pair in part.pairs]
     rows = np.unique(np.concatenate(parts))

@@ -70,6 +70,7 @@ _STYLE: dict[Any, Any] = {
 }
 _FONT_LOG = logging.getLogger("matplotlib.font_manager")
 _lock = threading.RLock()
+_in_force: list[tuple[str, ...]] = []
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -80,12 +81,24 @@ def _is_news(record: logging.LogRecord) -> bool:
 @contextmanager
 def styled(families: tuple[str, ...]) -> Iterator[None]:
     """Matplotlib's settings and fonts are shared by the process, so one thread draws at a time."""
-    with _lock, matplotlib.style.context(["default", _STYLE | {"font.family": list(families)}]):
-        _FONT_LOG.addFilter(_is_news)
-        try:
+    with _lock:
+        if _in_force[-1:] == [families]:  # Setting them again would cost a twentieth of a map.
             yield
-        finally:
-            _FONT_LOG.removeFilter(_is_news)
+            return
+        with matplotlib.style.context(["default", _STYLE | {"font.family": list(families)}]):
+            _FONT_LOG.addFilter(_is_news)
+            _in_force.append(families)
+            try:
+                yield
+            finally:
+                _in_force.pop()
+                _FONT_LOG.removeFilter(_is_news)
+
+
+def families_for(report: BaseReport) -> tuple[str, ...]:
+    """The fonts that have the letters of a study's names."""
+    names = report.study.model_dump_json() + "".join(report.outputs)
+    return fonts.families(frozenset(x for x in set(names) if x.isprintable() and not x.isascii()))
 
 
 class Figure(matplotlib.figure.Figure):
@@ -129,9 +142,7 @@ def drawn(
 
     @wraps(draw)
     def in_style(report: BaseReport, /, *args: _Given.args, **kwargs: _Given.kwargs) -> Figure:
-        names = report.study.model_dump_json() + "".join(report.outputs)
-        families = fonts.families(frozenset(x for x in set(names) if x.isprintable() and not x.isascii()))
-        with styled(families):
+        with styled(families := families_for(report)):
             figure = draw(report, *args, **kwargs)
         figure.families = families
         figure.caption = f"{figure.caption.strip()} {formatting.credit(report.evaluations + report.imported)}"

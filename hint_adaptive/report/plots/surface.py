@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import ticker
 
+from hint_adaptive.explanations.additive import additive_part
 from hint_adaptive.report import formatting
 from hint_adaptive.report.base import BaseReport
 from hint_adaptive.report.plots import NothingToDrawError
@@ -16,16 +17,6 @@ from hint_adaptive.report.plots.style import (
     new_figure,
     room_below,
 )
-from hint_adaptive.study.records import Floats
-
-
-def additive_part(values: Floats) -> Floats:
-    """The sum of a function of the row and one of the column that is nearest to the known values."""
-    rows, columns = np.nonzero(np.isfinite(values))
-    terms = np.hstack([np.eye(values.shape[0])[rows], np.eye(values.shape[1])[columns]])
-    level, fitted = values[rows, columns].mean(), np.full(values.shape, np.nan)
-    fitted[rows, columns] = level + terms @ np.linalg.lstsq(terms, values[rows, columns] - level)[0]
-    return fitted
 
 
 @drawn
