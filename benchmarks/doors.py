@@ -5,7 +5,7 @@ python -m benchmarks.doors [CASE:PARAMETERSxEVALUATIONS ...] [--doors ...] [--fe
 plain     A function with main effects in every parameter, and wavy bumps on one pair and one triple
 spaces    The same, with distributions, constraints and groups
 campaign  The same, asked and told in ten batches
-table     The same, from a CSV file alone. The service takes no table
+table     The same, from a CSV file alone, which the service does not analyse
 earlier   The same, from a CSV file of that many runs and a tenth as many new ones
 onnx      A random network, in which every pair interacts
 petab     The first parameters of the problem that --petab names
@@ -38,7 +38,7 @@ import hint_adaptive as ha
 
 FEATURES = ("Rank", "Shares", "Map", "Explain", "Export", "Report", "Resume")
 KINDS = ("plain", "spaces", "campaign", "table", "earlier", "onnx")
-CASES = (*(f"{kind}:{size}" for kind in KINDS for size in ("4x300", "30x10000")), "petab:4x300")
+CASES = (*(f"{kind}:{size}" for kind in KINDS for size in ("4x300", "30x5000")), "petab:4x300")
 MODEL = """
 import numpy as np
 
@@ -259,7 +259,7 @@ def http(case, features):
     def download(route, **query):
         server.http.get(f"/v1/studies/s/{route}", params=query, timeout=None).raise_for_status()
 
-    if "runs" in case.settings:
+    if case.kind == "table":
         return {}
     with Server(case.folder) as server:
         seconds = timed({"Explore": explore}, ["Explore"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hint_adaptive import inputs, simulators
+from hint_adaptive.checks.imported import NO_REFERENCE_VALUES
 from hint_adaptive.controller import Controller, Planner
 from hint_adaptive.errors import SpecError
 from hint_adaptive.explanations.document import Explanation
@@ -213,9 +214,7 @@ def run(
     """The report, and whether the study ran to its end and not to a Ctrl-C."""
     store = store and store.absolute()  # Before the user's code can change the working folder.
     if runs is not None and backend.reference is not None:
-        raise SpecError(
-            "imported runs have no values of the reference model; give either runs or a reference"
-        )
+        raise SpecError(NO_REFERENCE_VALUES)
     table = None if runs is None else read_runs(runs, study)
     with (
         functions_loaded(study.check_budget()) as study,

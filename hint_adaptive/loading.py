@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from hint_adaptive.checks.imported import vetted
 from hint_adaptive.errors import SpecError
 from hint_adaptive.inputs.functions import functions_loaded
 from hint_adaptive.readouts import check_missing, check_readouts
@@ -53,7 +54,7 @@ def load(
         builder = EvidenceBuilder(asked.model_copy(update={"readouts": stored.readouts + asked.readouts}))
         for record in records:
             builder.take(record)
-        evidence = builder.evidence()
+        evidence = vetted(builder.evidence())
     check_readouts(asked.readouts, evidence.outputs)
     if missing is not None:
         check_missing(asked, evidence.outputs)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hint_adaptive.analysis.character import characterise
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts import Output
 from hint_adaptive.readouts.rounding import Rounding
@@ -173,6 +172,12 @@ def vetted(evidence: Evidence) -> Evidence:
     return evidence
 
 
+def _noise(evidence: Evidence, values: Floats) -> float:
+    from hint_adaptive.analysis.character import characterise  # Opening a store must not wait for SciPy.
+
+    return characterise(evidence, values).noise
+
+
 def _contradiction(evidence: Evidence, table: Ints, name: str) -> str | None:
     """How a control run differs from a table's row, by more than the model's noise could make it."""
     values, points = _by_row(evidence, name), evidence.points(table)
@@ -182,26 +187,6 @@ def _contradiction(evidence: Evidence, table: Ints, name: str) -> str | None:
         # Where a point has had more control runs, `difference` has judged them.
         if len(at) and len(control_rows(evidence, point)) == 1:
             excess = (np.abs(column[at] - new) - _tolerance(evidence.space, points, column, at)).min()
-            if excess > 0 and excess > _NOISES * characterise(evidence, values).noise:
+            if excess > 0 and excess > _NOISES * _noise(evidence, values):
                 return _words(evidence.space, name, point, column[at[0]], new)
     return None
-
-
-def doubts(evidence: Evidence, name: str, noise: float) -> list[str]:
-    """A remark if a control run differs from the imported one by more than `noise` could make it."""
-    rows = np.flatnonzero(evidence.rows.role == Role.CONTROL)
-    if not len(rows) or not evidence.imported or name not in evidence.outputs:
-        return []
-    imported, values = np.flatnonzero(evidence.rows.role == Role.IMPORTED), _by_row(evidence, name)
-    points, column = evidence.points(imported), values[imported]
-    for point, new in zip(evidence.points(rows), values[rows], strict=True):
-        at = np.flatnonzero((points == point).all(axis=1) & np.isfinite(column))
-        if (
-            len(at)
-            and (
-                np.abs(column[at] - new) > _tolerance(evidence.space, points, column, at) + _NOISES * noise
-            ).all()
-        ):
-            words = _words(evidence.space, name, point, column[at[0]], new)
-            return [f"The imported runs may be another model's, unless it is random: {words}."]
-    return []

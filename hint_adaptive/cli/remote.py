@@ -104,6 +104,7 @@ def detach(client: "Client", name: str) -> None:
 @click.option("--name", help="The study's name, instead of the file's.")
 @click.option("--budget", metavar="N|none", help="Evaluations in all; 'none' runs until paused.")
 @click.option("--simulator", help="An attached simulator to use, instead of the file's.")
+@options.runs
 @click.option(
     "--replace", is_flag=True, help="Delete a study of that name, once this one has passed its checks."
 )
@@ -115,6 +116,7 @@ def submit(
     name: str | None,
     budget: str | None,
     simulator: str | None,
+    runs: Path | None,
     replace: bool,
     watching: bool,
 ) -> None:
@@ -123,7 +125,7 @@ def submit(
     FILE is a study file. With --simulator it may be a parameter table.
     """
     changes: dict[str, Any] = {} if budget is None else {"budget": _budget(budget)}
-    changes["replace"] = replace
+    changes |= {"replace": replace} | ({"runs": runs} if runs else {})
     if simulator and file.suffix.lower() != ".toml":
         status = client.create(name or file.stem, simulator, file, **changes)
     else:

@@ -19,9 +19,7 @@ from hint_adaptive.system.signals import sigterm_as_ctrl_c
 )
 @click.option("--budget", type=int, help="Evaluations in all, instead of the file's.")
 @click.option("--workers", type=int, help="Ray actors; 0 runs without Ray. Default: every core.")
-@click.option(
-    "--runs", type=click.Path(path_type=Path), help="A table of runs made elsewhere, to start from."
-)
+@options.runs
 @options.by
 @click.option("--output", help="The output to show. Default: the first few, or with --json the first.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the rankings document.")

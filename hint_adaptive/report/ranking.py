@@ -3,7 +3,6 @@
 from typing import get_args
 
 from hint_adaptive.analysis import Ranking
-from hint_adaptive.checks.imported import doubts
 from hint_adaptive.readouts.output import quantity
 from hint_adaptive.report import formatting, remarks
 from hint_adaptive.report.cache import Ranked
@@ -32,18 +31,14 @@ def ranked(ranking: Ranking, name: str, failures: list[FailureGroup], gaps: list
         sd=found.sd,
         step=found.step.size,
         step_reason=found.step.reason,
-        pilot=(pilot := ranking.pilot()),
+        pilot=ranking.pilot(),
         settled=ranking.settled,
         hidden_share=share,
         hidden_effect=ranking.hidden_effect,
         hidden=hidden,
         failure_groups=failures,
         gap_groups=gaps,
-        remarks=[
-            *evidence.import_remarks,
-            *doubts(evidence, name, pilot.noise),
-            *remarks.on_values(evidence, name),
-        ],
+        remarks=[*evidence.import_remarks, *remarks.on_values(evidence, name)],
         about=found.differences.output.about if found.differences.output else None,
     )
     return Ranked(document=document, orders={by: ranking.order(by).tolist() for by in get_args(Order)})
