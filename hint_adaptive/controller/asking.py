@@ -203,11 +203,9 @@ class AskingController(BaseController):
         """The control runs are the next to be handed out. While they differ, the table is left out."""
         if outputs := self.report().evidence.outputs:
             table = imported.as_outputs(table, outputs)
-        self._commit(table)
-        if len(controls):
-            draft = Draft(self.report().evidence)
-            draft.points(table.points[controls], Role.CONTROL, table.seeds[controls])
-            self._open(draft.round())
+        draft = Draft(self.report().evidence)
+        draft.points(table.points[controls], Role.CONTROL, table.seeds[controls])
+        self._commit(draft.round(), table)  # Together, or a kill could leave the table unchecked.
         return True
 
     def _warn_of_imports(self, told: Ints) -> None:

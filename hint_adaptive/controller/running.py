@@ -122,9 +122,9 @@ class Controller(BaseController):
 
     def _finish(self, runs: Ints) -> None:
         while len(unfinished := runs[~self._builder.finished[runs]]):
+            self._waiting = self._waiting[~np.isin(self._waiting, runs)]
             self._submit(unfinished, urgent=True)
             self._settle()
-        self._waiting = self._waiting[~np.isin(self._waiting, runs)]
 
     def _settle(self) -> None:
         """Until every run that was submitted is committed, or waits to be made again."""

@@ -63,7 +63,7 @@ class CommandBackend(ExternalBackend):
         usual = {Path(place) for place in os.get_exec_path()}
         return backend._pinned(
             path
-            for path in backend.files()
+            for path in _with_imports(backend.files())
             if path.parent not in usual
             and (_is_program(path) or _SCRIPT.fullmatch(path.name) or any(map(path.is_relative_to, copied)))
         )
@@ -81,10 +81,7 @@ class CommandBackend(ExternalBackend):
         installed = (
             str(program.parent) in os.get_exec_path() or (program.parent.parent / "pyvenv.cfg").exists()
         )
-        paths = [path for path in self.files() if not (installed and path == program)]
-        for script in [path for path in paths if path.suffix == ".py"]:
-            with suppress(SpecError):  # Python says so itself if it cannot read the script.
-                paths += [script.parent / name for name in take_snapshot(script.parent, script).files]
+        paths = _with_imports([path for path in self.files() if not (installed and path == program)])
         for copied in self.copy_files:
             for folder, _, names in os.walk(copied, followlinks=True):
                 paths += [Path(folder), *(Path(folder, name) for name in names)]
@@ -123,6 +120,15 @@ class CommandBackend(ExternalBackend):
         if self.format != "json" and (spaced := [name for name in names if len(name.split()) > 1]):
             raise SimulatorError(f"Dakota's format cannot hold a name with a space, such as {spaced[0]!r}")
         return _Program(self, fixed)
+
+
+def _with_imports(paths: list[Path]) -> list[Path]:
+    """And the neighbours that the Python scripts among them import."""
+    found = list(paths)
+    for script in (path for path in paths if path.suffix == ".py"):
+        with suppress(SpecError):  # Python says so itself if it cannot read the script.
+            found += [script.parent / name for name in take_snapshot(script.parent, script).files]
+    return found
 
 
 def _program(name: str, folder: Path) -> str:

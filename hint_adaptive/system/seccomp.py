@@ -4,6 +4,9 @@ This is seccomp's user notification (see `man seccomp_unotify`), used only to ob
 call while we read its path, and then makes it. It needs no privileges, and sees static programs too.
 """
 
+# A model's call waits meanwhile, and pathlib takes eight times as long.
+# ruff: noqa: PTH115, PTH116, PTH120, PTH121
+
 import ctypes
 import os
 import select
@@ -12,7 +15,6 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hint_adaptive.system.unix import c_library
@@ -71,7 +73,7 @@ _TSYNC, _SPEC_ALLOW, _NEW_LISTENER, _TSYNC_ESRCH, _WAIT_KILLABLE_RECV = 1, 4, 8,
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _NOTIFY, _CONTINUE = 0x7FFF0000, 0x7FC00000, 1
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _SET_FLAGS, _SYNC_WAKE_UP = 0xC0502100, 0xC0182101, 0x40082104, 1
 _NOTICE, _RESPONSE = struct.Struct("=QI4xiI8x6Q"), struct.Struct("=Q12xI")
 _AT_FDCWD, _PATH_MAX = -100, 4096
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -112,6 +114,8 @@ def accesses(listener: int) -> Iterator[Access]:
     """Each one before it happens, until the traced processes are gone. Reading and appending are left out."""
     import fcntl
 
+    with suppress(OSError):  # From Linux 6.6, the caller hands us its own core.
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
     poll = select.poll()
     poll.register(listener, select.POLLIN)
     while poll.poll()[0][1] & select.POLLIN:
@@ -141,22 +145,22 @@ def _read(process: str, call: _Call, arguments: list[int]) -> Iterator[Access]:
     for (argument, _), name in zip(call.paths, map(os.fsdecode, names), strict=True):
         folder = _AT_FDCWD if argument is None else ctypes.c_int(arguments[argument]).value
         start = f"{process}/cwd" if folder == _AT_FDCWD else f"{process}/fd/{folder}"
-        path = name if name.startswith("/") else f"{Path(start).readlink()}/{name}"
+        path = name if name.startswith("/") else f"{os.readlink(start)}/{name}"
         if call.action == "execute":
             if _grants_privileges(f"{process}/root{path}"):
                 raise UntraceableError
-        elif flags & _WRITING and not flags & os.O_APPEND and _is_ours_too(process, Path(path).parent):
+        elif flags & _WRITING and not flags & os.O_APPEND and _is_ours_too(process, os.path.dirname(path)):
             yield Access(call.action, path, flags)
 
 
-def _is_ours_too(process: str, folder: Path) -> bool:
+def _is_ours_too(process: str, folder: str) -> bool:
     """In a container the same words may name another folder."""
-    return folder.samefile(f"{process}/root{folder}")
+    return os.path.samefile(folder, f"{process}/root{folder}")
 
 
 def _grants_privileges(program: str) -> bool:
     """As `sudo` and some container runtimes do."""
-    status = Path(program).stat()
+    status = os.stat(program)
     return bool(
         (status.st_mode & stat.S_ISUID and status.st_uid != os.geteuid())
         or (status.st_mode & stat.S_ISGID and status.st_gid != os.getegid())

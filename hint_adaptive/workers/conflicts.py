@@ -84,9 +84,18 @@ class FileConflicts:
         return any(
             other.start < batch.end
             and (other.known_until < batch.end or other.files & batch.files)
-            and (other.queue.spec.pickles == batch.queue.spec.pickles or other.queue.files & batch.files)
+            and _may_share(other.queue, batch)
             for other in self._running
         )
+
+
+def _may_share(queue: StudyQueue, batch: Batch) -> bool:
+    """Another simulator is judged by its latest batch, once it has had one."""
+    return (
+        queue.files is None
+        or queue.spec.pickles == batch.queue.spec.pickles
+        or bool(queue.files & batch.files)
+    )
 
 
 def _mark_conflict(batch: Batch, files: frozenset[str]) -> None:

@@ -1,5 +1,8 @@
 """Which files a batch changed that another worker could be using."""
 
+# A model's call waits meanwhile, and pathlib takes eight times as long.
+# ruff: noqa: PTH116, PTH118, PTH120
+
 import fnmatch
 import os
 import signal
@@ -8,7 +11,6 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from cachetools import LRUCache
 
@@ -22,7 +24,7 @@ _TICK = 0.02
 
 
 class FileTracker:
-    """For one child of a sandbox, in the sandbox's process: the child's own threads wait while it works."""
+    """For one child of a sandbox. It lives outside, since compiled code may hold the child's GIL while it waits."""
 
     def __init__(self) -> None:
         self._ignored = [*_MADE_TO_BE_SHARED]
@@ -80,15 +82,16 @@ class FileTracker:
             os.close(listener)
 
     def _note(self, access: Access) -> None:
-        if access.path.startswith(_NO_FILES):
+        # A file without a name is opened by its folder's.
+        if access.path.startswith(_NO_FILES) or access.flags & os.O_DIRECTORY:
             return
         if access.action == "replace":
             folder, name = os.path.split(access.path)
-            self._changed.add(str(Path(os.path.realpath(folder), name)))
+            self._changed.add(os.path.join(os.path.realpath(folder), name))
             return
         path = os.path.realpath(access.path)
         if (modified := _modified(path)) is None:
-            if access.flags & os.O_CREAT and os.access(Path(path).parent, os.W_OK):
+            if access.flags & os.O_CREAT and os.access(os.path.dirname(path), os.W_OK):
                 self._changed.add(path)
         elif os.access(path, os.W_OK):
             if access.flags & os.O_TRUNC or abs(time.time() - modified / 1e9) < _TICK:
@@ -103,14 +106,14 @@ class FileTracker:
         if not self._private.isdisjoint(_with_parents(path)) or path.startswith(_NO_FILES):
             return False
         with suppress(OSError):
-            if stat.S_ISCHR(Path(path).lstat().st_mode):  # Such as /dev/null, or a GPU.
+            if stat.S_ISCHR(os.lstat(path).st_mode):  # Such as /dev/null, or a GPU.
                 return False
         return not any(fnmatch.fnmatch(path, f"{start}{x}") for x in self._ignored for start in ("", "*/"))
 
 
 def _modified(path: str) -> int | None:
     try:
-        return Path(path).stat().st_mtime_ns
+        return os.stat(path).st_mtime_ns
     except OSError:
         return None
 

@@ -68,7 +68,6 @@ class Sandbox:
         """Gets the files of the spec that is loaded next."""
         self._leaking = False
         self._has_neighbours = log_path is not None
-        self._noted = Noted()
         self._child: Connection[Any, Any] | None = None
         environment = model_environment(os.environ, threads=1)
         self._supervisor = (
@@ -107,7 +106,7 @@ class Sandbox:
     def _build(self) -> None:
         self.ready()
         self.unload()
-        self._leaking, self._files = False, FileTracker()
+        self._leaking, self._files, self._noted = False, FileTracker(), Noted()
         contents = self.fetch() if self._spec.manifest.is_needed() else None
         self._child = self._supervisor.start()
         try:

@@ -108,7 +108,7 @@ class WorkerSlot:
     def _run(self, queue: StudyQueue, batch: Batch) -> None:
         assert self._host
         host, job, start = self._host, batch.job, time.monotonic()
-        made, files = [], queue.files
+        made, files = [], queue.files or frozenset()
         try:
             with self._interruptible(queue):
                 answer = host.call("run", job, queue.backlog.time_limit, queue.timeout)

@@ -49,7 +49,7 @@ class StudyQueue:
         self.announced = False
         self.used = 0.0
         """Worker seconds so far."""
-        self.files: frozenset[str] = frozenset()
+        self.files: frozenset[str] | None = None
         """What its latest batch changed."""
         self.contested: frozenset[str] = frozenset()
         """Files that two of its batches changed at once. Batches that change these go one at a time."""

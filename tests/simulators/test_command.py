@@ -335,3 +335,16 @@ def test_an_edited_program_is_never_run_but_its_log_may_grow(tmp_path):
         driver(tmp_path, 'echo 2 > "$3"')
         with pytest.raises(SimulatorError, match=r"driver\.sh has changed"):
             simulator.run(POINT, 3)
+
+
+def test_an_edit_to_what_a_python_driver_imports_is_refused_too(tmp_path):
+    (helper := tmp_path / "physics.py").write_text("GAIN = 1")
+    (tmp_path / "driver.py").write_text(
+        "import physics, sys; print(physics.GAIN, file=open(sys.argv[2], 'w'))"
+    )
+    backend = parse_backend({"kind": "command", "command": [sys.executable, "driver.py"]}, tmp_path)
+    with closing(backend.build(["a", "n"])) as simulator:
+        assert simulator.run(POINT, 1) == 1
+        helper.write_text("GAIN = 20")
+        with pytest.raises(SimulatorError, match=r"physics\.py has changed"):
+            simulator.run(POINT, 2)

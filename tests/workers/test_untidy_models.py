@@ -141,7 +141,8 @@ def test_only_files_that_another_worker_could_use_count_as_changed(kit, folder):
             Path(own, "link").symlink_to(folder / "deck.txt")
             os.system(f"cd {own}; touch own; echo 1 >link; mv own ../moved; rm link")
             os.system("echo >>appended; echo >solver.log; echo >/dev/null; echo >absent/file")
-            return only_read.read()
+            with tempfile.TemporaryFile(dir="."):
+                return only_read.read()
 
     assert changed_by(kit, folder, model, ignore_files=["*.log"]) == (2, {"deck.txt", "moved"})
 
@@ -162,9 +163,10 @@ def test_a_setuid_program_keeps_its_privileges_and_is_taken_to_change_its_folder
     assert changed_by(kit, folder, model) == (4321, {"deck.txt", "data"})
 
 
-def test_two_studies_of_one_model_take_turns_too(kit, folder):
+@pytest.mark.parametrize("other", [by_python, lambda a, b: by_python(a, b)])
+def test_two_studies_take_turns_too(kit, folder, other):
     with Pool(2) as pool:
-        runners = [pool.runner(as_backend(by_python), kit.study()) for _ in range(2)]
+        runners = [pool.runner(as_backend(model), kit.study()) for model in (by_python, other)]
         for k, runner in enumerate(runners):
             runner.submit(kit.job(6, start=6 * k))
         for runner in runners:
