@@ -25,6 +25,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import time
 import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -250,7 +251,10 @@ def http(case, features):
             values = case.simulate([run.parameters for run in runs])
             results = [{"id": run.id, "outputs": value} for run, value in zip(runs, values, strict=True)]
             server.http.post("/v1/studies/s/tell", json={"results": results}).raise_for_status()
-        assert server.client.wait("s").state == "finished"
+        # `wait` asks ten times a second, which on a busy machine would be much of what is measured.
+        while (state := server.client.status("s").state) == "running":
+            time.sleep(0.5)
+        assert state == "finished"
 
     def explore():
         server.client.attach("model", case.simulator)
