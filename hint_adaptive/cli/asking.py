@@ -40,6 +40,8 @@ def ask(
     if out and out.resolve() in (study_file.resolve(), store.resolve()):
         raise click.UsageError("the study, its store and the file to write need different paths")
     settings = _settings(read) | ({} if budget is None else {"budget": budget})
+    if pending and budget is None:
+        del settings["budget"]  # Looking must not undo an earlier --budget.
     with Campaign(store=store, runs=read.runs, **settings) as campaign, campaign.turn() as controller:
         if out:
             _refuse_to_overwrite(out, controller)
