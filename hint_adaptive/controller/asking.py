@@ -5,16 +5,16 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hint_adaptive.checks import imported
 from hint_adaptive.checks.control_runs import Reading, reading
 from hint_adaptive.controller.base import POLL_SECONDS, BaseController, Planner, is_empty
+from hint_adaptive.controller.planning import new_draft, plan, plan_focus
 from hint_adaptive.errors import SpecError
 from hint_adaptive.readouts.names import COMPANIONS
-from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
 from hint_adaptive.study.records import Asked, Imported, Ints, Record, Results, Role
@@ -24,6 +24,9 @@ from hint_adaptive.study.validation import Value
 from hint_adaptive.workers.evaluator import MAX_MESSAGE, cause
 from hint_adaptive.workers.outputs import Fault, Outcome, gather
 from hint_adaptive.workers.returns import WrongReturnError, named
+
+if TYPE_CHECKING:
+    from hint_adaptive.sampling import Draft
 
 LOST = (600.0, 10)
 """A run is taken for lost after this many seconds, or this many times the longest so far if that is more."""
@@ -196,14 +199,14 @@ class AskingController(BaseController):
     def drain(self, seconds: float) -> bool:
         return True
 
-    def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
+    def _run_now(self, draft: "Draft", rows: Ints) -> tuple[Ints, Evidence]:
         raise SpecError("this study's runs are made elsewhere, so explain it with a budget of 0")
 
     def _import(self, table: Imported, controls: Ints, stop: threading.Event | None) -> bool:
         """The control runs are the next to be handed out. While they differ, the table is left out."""
         if outputs := self.report().evidence.outputs:
             table = imported.as_outputs(table, outputs)
-        draft = Draft(self.report().evidence)
+        draft = new_draft(self.report().evidence)
         draft.points(table.points[controls], Role.CONTROL, table.seeds[controls])
         self._commit(draft.round(), table)  # Together, or a kill could leave the table unchecked.
         return True

@@ -7,13 +7,14 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hint_adaptive.checks import imported
+from hint_adaptive.controller.planning import new_draft
 from hint_adaptive.errors import SpecError
 from hint_adaptive.report.report import Report
-from hint_adaptive.sampling import Draft
 from hint_adaptive.store.evidence import Evidence, EvidenceBuilder
 from hint_adaptive.store.journal import Autosave, Journal
 from hint_adaptive.study.origin import Origin
@@ -21,6 +22,9 @@ from hint_adaptive.study.records import Floats, Imported, Ints, Note, Record, Re
 from hint_adaptive.study.runs import LateRun, Run
 from hint_adaptive.study.spec import Focus, Study
 from hint_adaptive.system.signals import uninterrupted
+
+if TYPE_CHECKING:
+    from hint_adaptive.sampling import Draft
 
 Planner = Callable[[Evidence, int, int], Round]
 
@@ -61,7 +65,7 @@ class BaseController(ABC):
         """Commits the runs under way that end within `seconds`. Returns whether that was all of them."""
 
     @abstractmethod
-    def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
+    def _run_now(self, draft: "Draft", rows: Ints) -> tuple[Ints, Evidence]:
         """Makes the draft's runs before any others."""
 
     @abstractmethod
@@ -135,12 +139,12 @@ class BaseController(ABC):
 
     def run_points(self, points: Floats) -> tuple[Ints, Evidence]:
         """Evaluates unit points outside the budget and the scores. Returns their rows. Not during `run`."""
-        draft = Draft(self._builder.evidence())
+        draft = new_draft(self._builder.evidence())
         return self._run_now(draft, draft.points(points, Role.EXPLAIN))
 
     def run_stencils(self, pair: int, centres: Floats, step: float) -> tuple[Ints, Evidence]:
         """As `run_points`, for a pair's stencils around unit centres. Returns their (n, 4) rows."""
-        draft = Draft(self._builder.evidence())
+        draft = new_draft(self._builder.evidence())
         cores = draft.cores(*draft.space.stencils_at(centres, step, pair), step)
         return self._run_now(draft, draft.stencils(cores, np.array([pair]), Role.EXPLAIN))
 

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +14,17 @@ from hint_adaptive.checks.model_checker import ModelChecker
 from hint_adaptive.checks.triage import FailureTriage
 from hint_adaptive.controller.base import POLL_SECONDS, BaseController, Planner, is_empty
 from hint_adaptive.controller.lookahead import Lookahead
+from hint_adaptive.controller.planning import new_draft, plan, plan_focus
 from hint_adaptive.errors import SimulatorError, SpecError
-from hint_adaptive.sampling import Draft, plan, plan_focus
 from hint_adaptive.store.evidence import Evidence
 from hint_adaptive.store.journal import Autosave, Journal
 from hint_adaptive.study.records import Floats, Imported, Ints, Record, Results, Retry, Role
 from hint_adaptive.study.spec import Study
 from hint_adaptive.system.signals import uninterrupted
 from hint_adaptive.workers.base import Runner
+
+if TYPE_CHECKING:
+    from hint_adaptive.sampling import Draft
 
 _HOPELESS_POINTS = (24, 60)
 """Scattered points that all fail end the study once they are a fortieth of the budget, within these limits."""
@@ -115,7 +119,7 @@ class Controller(BaseController):
                 break
         return not self._in_flight
 
-    def _run_now(self, draft: Draft, rows: Ints) -> tuple[Ints, Evidence]:
+    def _run_now(self, draft: "Draft", rows: Ints) -> tuple[Ints, Evidence]:
         self._check()
         self._finish(self._open(draft.round()))
         return rows, self._builder.evidence()
@@ -162,7 +166,7 @@ class Controller(BaseController):
 
     def _control(self, points: Floats, seeds: Ints | None, times: int) -> Evidence:
         """Sees that each point has had so many control runs, as far as the budget goes."""
-        draft = Draft(evidence := self._builder.evidence())
+        draft = new_draft(evidence := self._builder.evidence())
         made = [imported.control_rows(evidence, point) for point in points]
         lacking = np.repeat(np.arange(len(points)), [max(times - len(rows), 0) for rows in made])
         lacking = lacking[: max(self._unspent // self.study.copies, 0)]

@@ -1,6 +1,8 @@
 import csv
 import io
 import random
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,3 +173,12 @@ def test_the_commands_take_results_as_people_save_them(command, tmp_path):
 def test_runs_that_could_not_be_written_were_not_handed_out(command):
     assert "cannot write" in command("ask s.toml -n 5 -o absent/runs.csv", 1).output
     assert "0 are out" in command("ask s.toml --pending").output
+
+
+def test_listing_and_telling_keep_the_budget_and_load_no_planner(command, tmp_path):
+    command("ask s.toml -n 2 --budget 77")
+    assert "0/77 evaluations" in command("ask s.toml --pending").output
+    (tmp_path / "told.csv").write_text("id_,cost\n0,1.5\n")
+    words = [sys.executable, "-X", "importtime", "-m", "hint_adaptive", "tell", "s.toml", "told.csv"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert "1/77 evaluations" in done.stdout and "numpy" in done.stderr and "scipy" not in done.stderr
