@@ -39,7 +39,8 @@ import hint_adaptive as ha
 
 FEATURES = ("Rank", "Shares", "Map", "Explain", "Export", "Report", "Resume")
 KINDS = ("plain", "spaces", "campaign", "table", "earlier", "onnx")
-CASES = (*(f"{kind}:{size}" for kind in KINDS for size in ("4x300", "30x5000")), "petab:4x300")
+_LARGE = dict.fromkeys(KINDS, "30x5000") | {"plain": "30x10000"}
+CASES = (*(f"{kind}:{size}" for kind in KINDS for size in ("4x300", _LARGE[kind])), "petab:4x300")
 MODEL = """
 import numpy as np
 

@@ -65,7 +65,7 @@ def measure(folder: Path, parameters: int, evaluations: int) -> None:
         with Server(folder) as server:
             visit(browser, "page, after a restart, with the study on disk", f"{server.link}&study=large")
         with timed("opening and ranking the store"):
-            report = ha.load(store)
+            report = ha.Report(ha.load(store).evidence)  # With no cached ranking.
             report.ranking()
         with timed("writing the report"):
             report.save_html(html)

@@ -1,5 +1,6 @@
 """Our own time and memory, beside python-adaptive: python -m benchmarks.speed"""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -26,7 +27,7 @@ def timed(work):
 
 
 def own_seconds(problem, budget, seed, **settings):
-    """The study's wall time outside its simulator."""
+    """The study's wall time outside its simulator. With a store, that includes its ranking."""
     seconds, report = timed(lambda: problem.explore(budget, seed, **settings))
     return seconds - report.evidence.seconds, report
 
@@ -67,10 +68,11 @@ def planning(folder):
     problems.bumps(10, 1001).explore(1_000_000, 0, store=(store := folder / "large.hint"))
     seconds, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", _OPEN, store]))
     print(
-        f"Opening and ranking a million evaluations of ten parameters: {seconds:.1f} s, {int(peak) // 1024} MB"
+        f"Reopening and ranking a million evaluations of ten parameters: {seconds:.1f} s, {int(peak) // 1024} MB"
     )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
         planning(Path(scratch))
