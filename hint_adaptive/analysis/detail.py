@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from hint_adaptive.analysis import process
+from hint_adaptive.analysis import kernel
 from hint_adaptive.analysis.layers import SMALL, gaussians, layers
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.analysis.surrogate import Surrogate
-from hint_adaptive.study.records import Floats
+from hint_adaptive.study.records import Bools, Floats
 
 _KEPT_PER_POINT = (3, 1.2)
 """Gaussians, after the first update and after later ones. Those that the data barely determine only cost time."""
@@ -37,26 +37,27 @@ def _resolution(guide: Surrogate) -> Floats:
 
 
 def detailed(
-    plain: Surrogate, guide: Surrogate, runs: Runs, near: Floats, noises: Floats
+    plain: Surrogate, guide: Surrogate, runs: Runs, learning: Bools
 ) -> tuple[Surrogate, float]:
     """Returns its deviance too, with a price on what was learnt.
 
-    `near` is the plain fit's kernel at its points, `noises` the variance of each kind, and `guide` shapes the layers.
+    `guide` shapes the layers. They and their variances come from the `learning` points alone, and the weights from all.
     """
-    target, scales = plain.warp(runs.means) - plain.level, _resolution(guide)
-    (count, size), trends = plain.points.shape, len(plain.priors)
+    whole, scales = plain.warp(runs.means) - plain.level, _resolution(guide)
+    points, target, trends = plain.points[learning], whole[learning], len(plain.priors)
+    (count, size), near, noises = points.shape, plain.kernel(plain.points, plain.points), plain.noises
     found = layers(
-        plain.points, target / target.std(), scales, fine=size <= (SMALL if runs.noisiness < 0.1 else 3)
+        points, target / (target.std() or 1), scales, fine=size <= (SMALL if runs.noisiness < 0.1 else 3)
     )
     centres = np.vstack([layer.centres for layer in found])
     sharpness = np.vstack([np.broadcast_to(layer.sharpness, layer.centres.shape) for layer in found])
-    basis = np.hstack([*process.trends(plain.points), gaussians(plain.points, centres, sharpness)]).T.copy()
+    basis = np.hstack([*kernel.trends(points), gaussians(points, centres, sharpness)]).T.copy()
     local = [np.full(len(layer.centres), layer.prior * target.var()) for layer in found]
     priors = np.concatenate([np.maximum(plain.priors, 0.1 * target.var()), *local])
     ends = np.cumsum([trends, *map(len, local)])[:-1]
     # A Gaussian learns with its neighbours, so that a ridge is not fitted as a row of spikes.
     neighbours = [layer.neighbours() for layer in found]
-    kinds: list[Any] = [near, *runs.noises]
+    kinds: list[Any] = [kind[learning][:, learning] for kind in (near, *runs.noises)]
     # The process and the noise have been standing in for the detail, so they start again from what is measured.
     variances = np.append(
         plain.variance * max(runs.noisiness, 1e-3), np.clip(runs.noise**2, noises * 1e-5, noises)
@@ -68,7 +69,7 @@ def detailed(
         live = basis[priors > 0]
         scaled = live.T * np.sqrt(priors[priors > 0])
         noise = sum(variance * kind for variance, kind in zip(variances[1:], kinds[1:], strict=True))
-        root = process.factorise(scaled @ scaled.T + variances[0] * near + noise)
+        root = kernel.factorise(scaled @ scaled.T + variances[0] * kinds[0] + noise)
         dual = linalg.cho_solve((root, True), target, check_finite=False)
         whitened = linalg.solve_triangular(root, probes, lower=True, trans=1, check_finite=False)
         use = np.zeros(
@@ -93,18 +94,26 @@ def detailed(
         priors[trends:] *= determined > 1e-3 * bool(update)
         priors[trends + np.argsort(-determined)[int(_KEPT_PER_POINT[update > 0] * count) + 150 :]] = 0
     used, learnt, scale = priors[trends:] > 0, use[trends:, 1].sum(), target @ dual / count
+    # A few parameters were picked from many, which costs more for each.
+    price = (_PRICE + runs.noisiness) * learnt * max(np.log(count / (learnt + 1)), 1)
+    deviance = count * np.log(scale) + 2 * np.log(root.diagonal()).sum() + price
+    centres, sharpness, priors = centres[used], sharpness[used], np.append(priors[:trends], priors[trends:][used])
+    if not learning.all():
+        scaled = np.hstack([*kernel.trends(plain.points), gaussians(plain.points, centres, sharpness)])
+        noise = sum(variance * kind for variance, kind in zip(variances[1:], runs.noises, strict=True))
+        root = kernel.factorise((scaled * priors) @ scaled.T + variances[0] * near + noise)
+        dual = linalg.cho_solve((root, True), whole, check_finite=False)
+        scale = whole @ dual / len(whole)
     fit = replace(
         plain,
         variance=scale * variances[0],
-        centres=centres[used],
-        sharpness=sharpness[used],
-        priors=scale * np.append(priors[:trends], priors[trends:][used]),
+        centres=centres,
+        sharpness=sharpness,
+        priors=scale * priors,
         root=np.sqrt(scale) * root,
-        run_noise=scale * variances[1:].sum(),
+        noises=scale * variances[1:],
         dual=dual / scale,
         misfit=dual / (linalg.lapack.dtrtri(root, lower=1)[0] ** 2).sum(axis=0),
         scales=scales,
     )
-    # A few parameters were picked from many, which costs more for each.
-    price = (_PRICE + runs.noisiness) * learnt * max(np.log(count / (learnt + 1)), 1)
-    return fit, count * np.log(scale) + 2 * np.log(root.diagonal()).sum() + price
+    return fit, deviance

@@ -93,6 +93,14 @@ class Fitted:
             chosen = centres[rng.choice(len(share), _BOXES // 2, p=chance / chance.sum())]
             reach = chosen.std(axis=0) * 2.0 ** rng.uniform(-1, 1.5, (len(chosen), 1)) + self.step
             boxes[:, rng.permutation(_BOXES)[: len(chosen)]] = _around(chosen, reach)
+        # A break holds much of H in a slab one step thick, and where two cross, in far less.
+        kernel = self.fit.process.kernel
+        if len(broken := np.flatnonzero((kernel.jumps != 0) | (kernel.folds != 0))):
+            held = np.zeros((_BOXES // 2, len(kernel.breaks)), bool)
+            for choice in broken[rng.integers(len(broken), size=(2, len(held)))]:
+                held[np.arange(len(held)), choice] = True
+            held[: len(held) // 2] = np.eye(len(kernel.breaks))[np.resize(broken, len(held) // 2)]
+            boxes[:, ::2] = np.where(held, _around(kernel.breaks, self.step)[:, None], [[[0]], [[1]]])
         return boxes
 
     def draw(self, count: int, rng: np.random.Generator, *, shifted: bool = False) -> Quadrature:

@@ -6,11 +6,13 @@ from threading import Lock
 import numpy as np
 from cachetools import LRUCache, cached
 
-from hint_adaptive.analysis import process
+from hint_adaptive.analysis import breaks, process
+from hint_adaptive.analysis.kernel import factorise, invert, trends
 from hint_adaptive.analysis.detail import detailed
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.analysis.surrogate import EXACT, Surrogate
+from hint_adaptive.study.records import Bools
 
 GROWTH = 1.33
 _RUNGS = np.append(0, 10.5 * GROWTH ** np.arange(60)).astype(int)
@@ -53,42 +55,59 @@ def _foresees(guide: Surrogate, runs: Runs) -> bool:
         )
 
 
-@cached(LRUCache(_CACHE_BYTES, lambda fit: fit.root.nbytes + 1e6), lock=Lock())
-def fit(runs: Runs, planning: bool) -> Surrogate:
-    """For `planning` it is tuned less often. The means must not all be equal."""
-    if (guide := _guide(runs)) and _foresees(guide, runs):
-        return guide
+@lru_cache(maxsize=2)
+def plain(runs: Runs, planning: bool) -> tuple[Surrogate, float]:
+    """The process alone, and its deviance. For `planning` it is tuned less often."""
     earlier = runs.first(rung(len(runs.point), 2) or len(runs.point))
     stale = planning and np.ptp(earlier.means) > 0 and len(earlier.noises) == len(runs.noises)
     tuned = _tune(earlier if stale else runs, planning)
     points, (count, size) = runs.points, runs.points.shape
-    near, trend = tuned.kernel(points, points), np.hstack(process.trends(points))
+    trend = np.hstack(trends(points))
     priors, noises = tuned.variances[:2].repeat([3 * size, trend.shape[1] - 3 * size]), tuned.variances[2:]
-    noise = sum(variance * kind for variance, kind in zip(noises, runs.noises, strict=True))
-    root = process.factorise(near + (trend * priors) @ trend.T + noise)
-    inverse, volume = process.invert(root)
+    rest = (trend * priors) @ trend.T + sum(v * kind for v, kind in zip(noises, runs.noises, strict=True))
+    kernel, gaps = tuned.kernel, np.zeros(size)
+    if kernel.jumps.any():
+        target = tuned.warp(runs.means.clip(tuned.warp.low, tuned.warp.low + tuned.warp.span))
+        kernel, gaps = breaks.placed(points, kernel, rest, target - target.mean())
+    root = factorise(kernel(points, points) + rest)
+    inverse, volume = invert(root)
     warp = process.rewarp(tuned.warp, runs.means, inverse, runs.noise)
     level = float(warp(runs.means).mean())
     target = warp(runs.means) - level
     dual = inverse @ target
     scale = target @ dual / count
-    plain = Surrogate(
+    found = Surrogate(
         points=points,
         warp=warp,
         level=level,
-        kernel=tuned.kernel,
+        kernel=kernel,
         variance=scale,
         centres=points[:0],
         sharpness=points[:0],
         priors=scale * priors,
         root=np.sqrt(scale) * root,
-        run_noise=scale * noises.sum(),
+        noises=scale * noises,
         dual=dual / scale,
         misfit=dual / inverse.diagonal(),
         scales=np.ones(size),
         values=runs.means,
+        gaps=gaps,
     )
-    if count < size * (10 if size <= SMALL else 35) or plain.exact:
-        return plain
-    finer, deviance = detailed(plain, guide or plain, runs, near, scale * noises)
-    return finer if deviance < count * np.log(scale) + volume else plain
+    return found, count * np.log(scale) + volume
+
+
+def with_detail(runs: Runs, planning: bool, learning: Bools) -> tuple[Surrogate, float]:
+    smooth = plain(runs, planning)[0]
+    return detailed(smooth, _guide(runs) or smooth, runs, learning)
+
+
+@cached(LRUCache(_CACHE_BYTES, lambda fit: fit.root.nbytes + 1e6), lock=Lock())
+def fit(runs: Runs, planning: bool) -> Surrogate:
+    """The means must not all be equal."""
+    if (guide := _guide(runs)) and _foresees(guide, runs):
+        return guide
+    (smooth, deviance), (count, size) = plain(runs, planning), runs.points.shape
+    if count < size * (10 if size <= SMALL else 35) or smooth.exact:
+        return smooth
+    finer, lower = with_detail(runs, planning, np.ones(count, bool))
+    return finer if lower < deviance else smooth

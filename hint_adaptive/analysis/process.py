@@ -1,15 +1,13 @@
-"""A Gaussian process whose kernel is a sum and a product over the axes, tuned by its marginal likelihood.
-
-The product is the ANOVA kernel (Duvenaud, Nickisch and Rasmussen, 2011), in which each axis takes part in
-interactions by a share of its own. The sum lets a main effect be larger than those.
-"""
+"""A Gaussian process, tuned by its marginal likelihood."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 from scipy.special import expit
 
+from hint_adaptive.analysis import breaks
+from hint_adaptive.analysis.kernel import Kernel, bell, factorise, invert, trends
 from hint_adaptive.analysis.warp import STRAIGHT, Warp, least_margins
 from hint_adaptive.study.records import Floats
 
@@ -21,76 +19,15 @@ _PRIOR = np.array(
         [0, 1, 0, -6, 6],  # bend
     ]
 )
+_ROWS = len(Kernel._fields)
+_BREAK_UNITS = np.array([0.3, 1, 0.05])
+"""Of the fold, the jump and the place: changes that matter about as much as 1 in the rest."""
+_BREAK_PRICE, _BREAK_PRICE_PER_POINT = 22, 0.1
+"""In deviance. A break mends some of any misfit, and so gains more with more points."""
 _STARTS = ((0, 0), (-1.2, 3))
 """The log length and the log margins. From the first, an oscillation looks like noise; the second is tried then."""
 _WARP_COST = 0.3
 """In deviance, for each factor of e by which a bound nears the values: the output is warped only for a gain."""
-JITTER = 1e-12
-
-
-def _bent(points: Floats, bends: Floats) -> Floats:
-    """The unit interval, stretched at one end: an output often changes fastest where a rate is smallest."""
-    bends = np.where(np.abs(bends) < 1e-9, 1e-9, bends)
-    return np.asarray(np.expm1(bends * points) / np.expm1(bends))
-
-
-def bell(gaps: Floats) -> tuple[Floats, Floats]:
-    """The rational quadratic kernel (1 + gap² / 8)⁻⁸, and its eighth root. It overwrites `gaps`.
-
-    It is close to exp(-gap²), at a third of the cost.
-    """
-    gaps *= gaps
-    gaps += 8
-    root = np.divide(8, gaps, out=gaps)
-    near = root * root
-    near *= near
-    return np.multiply(near, near, out=near), root
-
-
-def powers(points: Floats) -> Floats:
-    """(..., 3): the trend of a main effect."""
-    centred = 2 * points - 1
-    return np.stack([centred, centred * centred, centred * centred * centred], axis=-1)
-
-
-def trends(points: Floats) -> tuple[Floats, Floats]:
-    """The powers of each axis, and the product of each pair."""
-    i, j = np.triu_indices(points.shape[1], 1)
-    return powers(points).reshape(len(points), -1), (2 * points[:, i] - 1) * (2 * points[:, j] - 1)
-
-
-class Kernel(NamedTuple):
-    """By axis."""
-
-    lengths: Floats
-    shares: Floats
-    mains: Floats
-    bends: Floats
-
-    def along(self, axis: int, first: Floats, second: Floats) -> Floats:
-        left, right = (_bent(places, self.bends[axis]) / self.lengths[axis] for places in (first, second))
-        return bell(left[:, None] - right)[0]
-
-    def __call__(self, first: Floats, second: Floats) -> Floats:
-        total = np.ones((len(first), len(second)))
-        rows = max(20_000 // len(second), 1)  # as many as stay in the processor's cache
-        left, right = ((_bent(points, self.bends) / self.lengths).T.copy() for points in (first, second))
-        for start in range(0, len(first), rows):
-            part = total[start : start + rows]
-            product = np.full(part.shape, self.shares.prod())
-            for axis, (share, main) in enumerate(zip(self.shares, self.mains, strict=True)):
-                near = bell(left[axis, start : start + rows, None] - right[axis])[0]
-                part += main * near
-                near += 1 / share - 1
-                product *= near
-            part += product
-        return total
-
-    def within(self, groups: Floats) -> Floats:
-        """Among the points of each of the (groups, points, axes)."""
-        places = _bent(groups, self.bends) / self.lengths
-        near = bell(places[:, :, None] - places[:, None])[0]
-        return np.asarray(1 + near @ self.mains + (1 - self.shares + self.shares * near).prod(axis=3))
 
 
 class Tuned(NamedTuple):
@@ -100,19 +37,8 @@ class Tuned(NamedTuple):
     """Of the two kinds of trend and of each kind of noise, beside the kernel's."""
 
 
-def invert(root: Floats) -> tuple[Floats, float]:
-    """From a Cholesky factor, the inverse and the logarithm of the determinant."""
-    inverse = linalg.lapack.dpotri(root, lower=1)[0]
-    return inverse + np.tril(inverse, -1).T, float(2 * np.log(root.diagonal()).sum())
-
-
-def factorise(covariance: Floats) -> Floats:
-    covariance[np.diag_indices(len(covariance))] += JITTER * covariance.diagonal().max()
-    return np.asarray(linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False))
-
-
 def _kernel(table: Floats) -> Kernel:
-    return Kernel(np.exp(table[0]), expit(table[1]), np.exp(table[2]), table[3])
+    return Kernel(np.exp(table[0]), expit(table[1]), np.exp(table[2]), *table[3:])
 
 
 def warped_deviance(logs: Floats, share: Floats, inverse: Floats) -> tuple[float, Floats, Floats]:
@@ -127,12 +53,21 @@ def warped_deviance(logs: Floats, share: Floats, inverse: Floats) -> tuple[float
     return value, 2 * margins * gradient - _WARP_COST, dual / np.sqrt(variance)
 
 
+def _unpacked(flat: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """The kernel's table by axis, the warp's log margins, and the log variances."""
+    table, margins, variances = np.split(flat, [_ROWS * size, _ROWS * size + 2])
+    return table.reshape(_ROWS, size), margins, variances
+
+
 def _deviance(flat: Floats, points: Floats, share: Floats, fixed: Floats) -> tuple[float, Floats]:
     """Minus twice the log posterior, with the overall variance profiled out (Rasmussen and Williams, 5.9)."""
     size = points.shape[1]
-    table, margins, variances = flat[: 4 * size].reshape(4, size), flat[4 * size :][:2], flat[4 * size + 2 :]
+    table, margins, variances = _unpacked(flat, size)
     kernel = _kernel(table)
-    places, moved = (_bent(points, kernel.bends + nudge).T / kernel.lengths[:, None] for nudge in (0, 1e-5))
+    places = kernel.places(points).T
+    nudged = (_kernel(table + 1e-5 * (np.arange(_ROWS) == row)[:, None]) for row in range(3, _ROWS - 1))
+    shifts = [(each.places(points).T - places) / 1e-5 for each in nudged]
+    shifts.append((np.sin(kernel.folds) * np.sign(kernel.breaks - points) / kernel.lengths).T)
     bells = [bell(place[:, None] - place) for place in places]
     covariance, product = np.tensordot(np.exp(variances), fixed, 1) + 1, np.ones(fixed.shape[1:])
     for (near, _), own, main in zip(bells, kernel.shares, kernel.mains, strict=True):
@@ -145,57 +80,145 @@ def _deviance(flat: Floats, points: Floats, share: Floats, fixed: Floats) -> tup
     gradient = np.empty_like(table)
     for axis, ((near, root), own, main) in enumerate(zip(bells, kernel.shares, kernel.mains, strict=True)):
         others = product / (1 / own - 1 + near)
-        place, shift = places[axis], (moved[axis] - places[axis]) / 1e-5
+        place = places[axis]
         by_share = (1 - own) * (np.vdot(others, near) - others.sum())
         others += main * pull
         others *= near
         others *= root
         by_place = 4 * (others @ place - place * others.sum(axis=1))
-        gradient[:, axis] = -by_place @ place, by_share, main * np.vdot(pull, near), by_place @ shift
+        gradient[:3, axis] = -by_place @ place, by_share, main * np.vdot(pull, near)
+        gradient[3:, axis] = [by_place @ shift[axis] for shift in shifts]
     # The axes are alike until the data tell them apart.
-    offsets, among, common = table - _PRIOR[:, :1], _PRIOR[:, 1:2] ** 2, _PRIOR[:, 2:3] ** 2
+    offsets, among, common = table[:4] - _PRIOR[:, :1], _PRIOR[:, 1:2] ** 2, _PRIOR[:, 2:3] ** 2
     mean = offsets.mean(axis=1, keepdims=True)
     spring = (offsets - mean) / among + mean / (among + size * common)
     by_variances = np.exp(variances) * np.tensordot(fixed, pull, 2)
-    slopes = np.concatenate([(gradient + 2 * spring).ravel(), by_margins, by_variances])
+    gradient[:4] += 2 * spring
+    slopes = np.concatenate([gradient.ravel(), by_margins, by_variances])
     # The optimiser's first step is the gradient itself, which must not grow with the points.
     return (value + volume + (offsets * spring).sum()) / len(points), slopes / len(points)
 
 
+class _Trial(NamedTuple):
+    deviance: float
+    flat: Floats
+    limits: Floats
+    """(2, parameters). Those of a break are equal until it is tried."""
+
+
+class _Search(NamedTuple):
+    points: Floats
+    share: Floats
+    fixed: Floats
+    trials: int
+
+    def parts(self, flat: Floats) -> tuple[Floats, Floats, Floats]:
+        return _unpacked(flat, self.points.shape[1])
+
+    def deviance(self, flat: Floats) -> tuple[float, Floats]:
+        return _deviance(flat, self.points, self.share, self.fixed)
+
+    def descend(self, start: Floats, limits: Floats, effort: float = 1) -> _Trial:
+        free, flat, units = limits[0] < limits[1], np.clip(start, *limits), np.ones(len(start))
+        self.parts(units)[0][4:] = _BREAK_UNITS[:, None]
+        units = units[free]
+
+        def objective(values: Floats) -> tuple[float, Floats]:
+            flat[free] = values * units
+            value, slopes = self.deviance(flat)
+            return value, slopes[free] * units
+
+        found = optimize.minimize(
+            objective,
+            flat[free] / units,
+            jac=True,
+            bounds=optimize.Bounds(*limits[:, free] / units),
+            options={"maxfun": int(effort * self.trials), "ftol": 1e-5, "gtol": 1e-4, "maxcor": 30},
+        )
+        flat[free] = found.x * units
+        return _Trial(found.fun * len(self.points), flat, limits)
+
+    def model(self, flat: Floats) -> tuple[Kernel, Floats, Floats]:
+        """The kernel, the rest of the covariance, and the warped values."""
+        table, margins, variances = self.parts(flat)
+        target = Warp(0, 1, *np.exp(margins))(self.share)
+        return _kernel(table), np.tensordot(np.exp(variances), self.fixed, 1), target - target.mean()
+
+    def price(self, at: breaks.Break) -> float:
+        return (_BREAK_PRICE + _BREAK_PRICE_PER_POINT * len(self.points)) * (1 + at.jumps)
+
+    def broken(self, before: _Trial, at: breaks.Break) -> _Trial:
+        limits, starts = before.limits.copy(), []
+        own = [(-2, 2), (0, 30), (at.place, at.place)] if at.jumps else [(-2, 2), (0, 0), (0.02, 0.98)]
+        for ends, values in zip(limits, np.transpose(own), strict=True):
+            self.parts(ends)[0][4:, at.axis] = values
+        for shape in ((0, 0.3), (0, 2)) if at.jumps else ((-np.pi / 4, 0), (np.pi / 4, 0), (np.pi / 2, 0)):
+            kept, fresh = before.flat.copy(), before.flat.copy()
+            for start in (kept, fresh):
+                self.parts(start)[0][4:, at.axis] = *shape, at.place
+            # A short length and a bend may have been standing in for the break.
+            column = self.parts(fresh)[0][:, at.axis]
+            column[[0, 3]] = max(column[0], 0), 0
+            starts += [kept, fresh]
+        found = self.descend(min(starts, key=lambda start: self.deviance(start)[0]), limits, 0.2)
+        if found.deviance > before.deviance - self.price(at) / 10:
+            return found
+        found = self.descend(found.flat, limits)
+        placed, widths = breaks.placed(self.points, *self.model(found.flat))
+        if not (np.abs(placed.breaks - self.parts(found.flat)[0][-1]) > 1e-9).any():
+            return found
+        moved = limits.copy()
+        for ends in moved:
+            self.parts(ends)[0][-1, widths > 0] = placed.breaks[widths > 0]
+        return min(found, self.descend(found.flat, moved), key=lambda each: each.deviance)
+
+    def with_breaks(self, smooth: _Trial) -> _Trial:
+        """Breaks are added one by one. Several may pay where one alone does not, so part of the price goes on."""
+        best, last, paid, misses, tried = (smooth.deviance, smooth), smooth, 0.0, 0, set[tuple[int, bool]]()
+        while misses < 3:
+            found = breaks.candidates(self.points, *self.model(last.flat))
+            if not (at := next((each for each in found if (each.axis, each.jumps) not in tried), None)):
+                break
+            trial, misses = self.broken(last, at), misses + 1
+            if LOG: print(f'  {at.axis}{"J" if at.jumps else "K"}@{at.place:.2f} ev{at.evidence:.0f} g{last.deviance-trial.deviance:.0f}', end='')
+            tried.add((at.axis, at.jumps))
+            if trial.deviance < last.deviance - self.price(at) / 3:
+                # The longer search may have gained as much without it.
+                last = min(last, self.descend(trial.flat, last.limits, 0.5), key=lambda each: each.deviance)
+                best = min(best, (last.deviance + paid, last), key=lambda each: each[0])
+            if trial.deviance < last.deviance - self.price(at) / 3:
+                tried.add((at.axis, not at.jumps))
+                last, paid, misses = trial, paid + self.price(at), 0
+                best = min(best, (last.deviance + paid, last), key=lambda each: each[0])
+        return best[1]
+
+import os
+LOG = os.environ.get('BL')
+
 def tune(points: Floats, values: Floats, noises: list[Floats], noise: float, trials: int) -> Tuned:
     """`noises` are the correlations of each kind of noise, and `noise` is its measured size."""
-    size, low, span = points.shape[1], float(values.min()), float(np.ptp(values))
+    (count, size), low, span = points.shape, float(values.min()), float(np.ptp(values))
     fixed = np.array([*(basis @ basis.T / size for basis in trends(points)), *noises])
     limits = np.vstack(
         [
             _PRIOR[:, 3:].repeat(size, axis=0),
+            np.zeros((3 * size, 2)),
             [(least, STRAIGHT) for least in np.log(least_margins(values, noise))],
             [(-25, 12)] * len(fixed),
         ]
-    )
-    noisy = max(2 * np.log(4 * noise / span + 1e-300), -6)
-    start = np.concatenate([_PRIOR[:, 0].repeat(size), [0, 0, -2, -4], np.full(len(noises), noisy)])
-    share, found = (values - low) / span, []
-    for length, margin in _STARTS:
-        start[:size], start[4 * size :][:2] = length, margin
-        found.append(
-            optimize.minimize(
-                _deviance,
-                np.clip(start, *limits.T),
-                (points, share, fixed),
-                jac=True,
-                bounds=optimize.Bounds(*limits.T),
-                options={"maxfun": trials, "ftol": 1e-5, "gtol": 1e-4, "maxcor": 30},
-            )
-        )
-        unfitted = warped_deviance(found[-1].x[4 * size :][:2], share, np.eye(len(share)))[0] / len(share)
-        if found[-1].fun < unfitted - 1 or 3 * noise > values.std():
+    ).T
+    search, start, found = _Search(points, (values - low) / span, fixed, trials), np.zeros(limits.shape[1]), []
+    table, margins, variances = search.parts(start)
+    table[:4], variances[:2] = _PRIOR[:, :1], (-2, -4)
+    variances[2:] = max(2 * np.log(4 * noise / span + 1e-300), -6)
+    for table[0], margins[:] in _STARTS:
+        found.append(search.descend(start, limits))
+        unfitted = warped_deviance(search.parts(found[-1].flat)[1], search.share, np.eye(count))[0]
+        if found[-1].deviance < unfitted - count or 3 * noise > values.std():
             break
-    best = min(found, key=lambda each: each.fun).x
-    below, above, *variances = np.exp(best[4 * size :])
-    kernel = _kernel(best[: 4 * size].reshape(4, size))
+    table, margins, variances = search.parts(search.with_breaks(min(found, key=lambda each: each.deviance)).flat)
     return Tuned(
-        kernel, Warp(low, span, below, above), np.array(variances) / [size, size, *[1] * len(noises)]
+        _kernel(table), Warp(low, span, *np.exp(margins)), np.exp(variances) / [size, size, *[1] * len(noises)]
     )
 
 

@@ -4,7 +4,7 @@ Its interacting part is a sum of terms that are each a product over the axes. So
 pair's difference at a core, and one gives a pair's whole map.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import linalg
 
 from hint_adaptive.analysis.differences import SIGNS
 from hint_adaptive.analysis.layers import gaussians
-from hint_adaptive.analysis.process import Kernel, powers, trends
+from hint_adaptive.analysis.kernel import Kernel, powers, trends
 from hint_adaptive.analysis.warp import Warp
 from hint_adaptive.study.records import Floats
 
@@ -42,14 +42,16 @@ class Surrogate:
     """The variance of each feature's weight."""
     root: Floats
     """The Cholesky factor of the points' covariance."""
-    run_noise: float
-    """The variance of one more run."""
+    noises: Floats
+    """The variance of each kind of noise."""
     dual: Floats
     misfit: Floats
     """For each point, the error of a fit without it."""
     scales: Floats
     """By axis, the resolution that its detail needs, beside the finest."""
     values: Floats
+    gaps: Floats
+    """By axis, the width of the stretch in which its jump may lie; 0 without one."""
 
     @property
     def exact(self) -> bool:
@@ -60,6 +62,17 @@ class Surrogate:
     def left_out(self) -> Floats:
         """The misfit, unwarped."""
         return self.values - self.warp.inverse(self.warp(self.values) - self.misfit)
+
+    def doubted(self, factor: float) -> "Surrogate":
+        """The same fit, with its posterior deviations multiplied."""
+        return replace(
+            self,
+            variance=factor**2 * self.variance,
+            priors=factor**2 * self.priors,
+            noises=factor**2 * self.noises,
+            root=factor * self.root,
+            dual=self.dual / factor**2,
+        )
 
     def features(self, points: Floats) -> Floats:
         return np.hstack([*trends(points), gaussians(points, self.centres, self.sharpness)])

@@ -77,10 +77,24 @@ def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
     return np.asarray(corners[KDTree(part.points).query(corners)[0] > 0.02] if len(part.points) else corners)
 
 
+def _at_jumps(draft: Draft, estimate: Adaptive, part: Slice) -> Floats:
+    """Points that cut in three the stretch in which a jump may lie, where it is large, until a stencil can span it."""
+    found, step = [part.points[:0]], estimate.step.size
+    for axis in np.flatnonzero(part.fit.process.gaps > step / 4) if part.ready else ():
+        process, draws = part.fit.process, draft.rng.random((_PROBES, len(part.axes)))
+        sides = np.array([part.distributed(draws, draft.rng)] * 2)
+        sides[..., axis] = process.kernel.breaks[axis] + np.array([[-1], [1]]) * process.gaps[axis] / 6
+        sides = np.array([part.snap(side) for side in sides])
+        size = np.abs(process.mean(sides[1]) - process.mean(sides[0])) * part.works(sides[0])
+        # The largest would be where the fit is most wrong.
+        found.append(sides[[0, 1], np.argsort(-size)[[_PROBES // 16, _PROBES // 8]]])
+    return np.vstack(found)
+
+
 def _start(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> tuple[Floats, int]:
-    """Adds the witnesses' corners to a small slice. Returns all its points then, and how many are still wanted."""
+    """Adds the witnesses' corners to a small slice, and points at jumps. Returns all its points then, and how many are still wanted."""
     corners = _witness_corners(estimate, part)[: count * (len(part.axes) <= SMALL)]
-    add_points(draft, part, corners, Role.SLICE)
+    add_points(draft, part, corners := np.vstack([corners, _at_jumps(draft, estimate, part)])[:count], Role.SLICE)
     return np.vstack([part.points, corners]), count - len(corners)
 
 
@@ -202,7 +216,7 @@ def _most_telling(
     candidates = np.vstack([on_the_way, candidates[part.works(candidates)]])
     doubt, cross, among = part.fit.process.posterior(corners, candidates)
     cross *= np.sqrt(wanted / (doubt + 1e-3 * doubt.mean() + 1e-300))[:, None]
-    noise = part.fit.process.run_noise / repeats + 1e-9 * np.abs(among.diagonal()).max(initial=0) + 1e-300
+    noise = part.fit.process.noises.sum() / repeats + 1e-9 * np.abs(among.diagonal()).max(initial=0) + 1e-300
     left, gains = np.abs(among.diagonal()) + noise, (cross**2).sum(axis=0)
     total = min(coming + count, len(candidates) * (1 + 9 * averaging))
     factors, moves, chosen = np.empty((total, len(candidates))), np.empty((total, len(cross))), []
