@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hint_adaptive.analysis import fitted_maps, samples, slices, verdicts
+from hint_adaptive.analysis import coverage, fitted_maps, samples, slices, verdicts
 from hint_adaptive.analysis.character import rms
 from hint_adaptive.analysis.differences import LARGE, WIDE, Differences
 from hint_adaptive.analysis.estimate import Estimate, Scores, Step
@@ -196,6 +196,10 @@ class Adaptive(Estimate):
                 table[0, unsampled] = np.abs(self._guesses[unsampled])
                 table[1, unsampled] = self._guesses[unsampled]
         table[2, ~self.seen] = 0
+        if (quiet := ~self.suspected).any() and self.seen.any():
+            # Where no test has looked, a quiet pair may be as strong as the strongest.
+            looks = coverage.looks(d, d.known)[quiet]
+            table[3, quiet] += table[3, self.seen].max() * coverage.hidden_odds(looks)
         return Scores(*table)
 
     @cached_property

@@ -41,8 +41,14 @@ def candidates(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> 
         for jumps, shapes in ((True, np.sign(beyond)), (False, np.abs(beyond))):
             shapes -= shapes.mean(axis=0)
             explained = (dual @ shapes) ** 2 / np.abs((shapes * (inverse @ shapes)).sum(axis=0) * (dual @ target))
-            found.append(Break(100 * explained.max(), axis, jumps, places[explained.argmax()]))
-    return sorted((each for each in found if each.evidence > 100 * _LEAST_EXPLAINED), reverse=True)
+            found.append(Break(explained.max(), axis, jumps, places[explained.argmax()]))
+    return sorted((each for each in found if each.evidence > _LEAST_EXPLAINED), reverse=True)
+
+
+def _deviance(covariance: Floats, target: Floats) -> float:
+    root = factorise(covariance)
+    whitened = linalg.solve_triangular(root, target, lower=True)
+    return float(len(target) * np.log(whitened @ whitened) + 2 * np.log(root.diagonal()).sum())
 
 
 def placed(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> tuple[Kernel, Floats]:
@@ -74,5 +80,7 @@ def placed(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> tupl
         low, place, high = np.interp([0.025, 0.5, 0.975], cumulative, edges)
         gap = min(np.searchsorted(edges, place, "right"), len(edges) - 1)
         widths[axis] = high - low + 1e-300
-        kernel = kernel._replace(breaks=np.where(own, edges[gap - 1 : gap + 1].mean(), kernel.breaks))
+        moved = kernel._replace(breaks=np.where(own, edges[gap - 1 : gap + 1].mean(), kernel.breaks))
+        same = edges[gap - 1] <= kernel.breaks[axis] < edges[gap]
+        kernel = moved if same else min(moved, kernel, key=lambda each: _deviance(each(points, points) + rest, target))
     return kernel, widths

@@ -34,6 +34,11 @@ def hidden_share(count: float) -> float:
     return float(1 - 0.05 ** (1 / count)) if count else 1.0
 
 
+def hidden_odds(counts: Floats) -> Floats:
+    """That share over the rest of the box."""
+    return np.asarray(0.05 ** (-1 / np.maximum(counts, 0.5)) - 1)
+
+
 def spread_looks(points: Floats, part: Subspace) -> float:
     """The random looks that would leave gaps as large as these points do."""
     if not len(points):

@@ -149,7 +149,7 @@ class _Search(NamedTuple):
 
     def broken(self, before: _Trial, at: breaks.Break) -> _Trial:
         limits, starts = before.limits.copy(), []
-        own = [(-2, 2), (0, 30), (at.place, at.place)] if at.jumps else [(-2, 2), (0, 0), (0.02, 0.98)]
+        own = [(0, 0), (0, 30), (at.place, at.place)] if at.jumps else [(-2, 2), (0, 0), (0.02, 0.98)]
         for ends, values in zip(limits, np.transpose(own), strict=True):
             self.parts(ends)[0][4:, at.axis] = values
         for shape in ((0, 0.3), (0, 2)) if at.jumps else ((-np.pi / 4, 0), (np.pi / 4, 0), (np.pi / 2, 0)):

@@ -200,7 +200,7 @@ def serving(d: Differences, adjacent: Bools, *, planning: bool) -> list[Slice]:
     served, size = _neighbourhoods(d.space, adjacent), d.space.size
     parts = [Slice(d, axes, edges, planning) for axes, edges in served.items()]
     axes = [axis for each in served for axis in each]
-    if not parts or size > LARGEST or len(parts[0].axes) == size:
+    if not parts or size > LARGEST or all(part.mask.all() for part in parts):
         return parts
     budget = d.evidence.study.limit / d.evidence.study.copies
     starved = budget < d.evidence.imported or (
@@ -209,6 +209,6 @@ def serving(d: Differences, adjacent: Bools, *, planning: bool) -> list[Slice]:
     # A report keeps to the runs that there are, whatever has become of the budget.
     if starved or not (planning or any(part.ready for part in parts)):
         merged = Slice(d, tuple(range(size)), np.argwhere(np.triu(adjacent)), planning)
-        if planning or len(merged.own) + d.evidence.imported > sum(len(part.own) for part in parts):
+        if planning or len(merged.own) + d.evidence.imported > sum(len(p.own) for p in parts if not p.mask.all()):
             return [merged]
     return parts

@@ -84,6 +84,16 @@ class Case:
         return bool(self.echoed.any()) and self.substantial
 
 
+def _odds(d: Differences, trial: int) -> float:
+    """What a pair's first, second or later trial must reach."""
+    return len(d.space.pairs) * max(len(d.evidence.outputs), 1) * trial * (trial + 1) / FALSE_CONFIRMATIONS
+
+
+def repeats_needed(d: Differences, ratio: float) -> float:
+    """About, for a first trial of a difference this many times its noise. A repeat at most doubles the wealth."""
+    return float(np.log2(2 * _odds(d, 1)) / (1e-9 - np.expm1(-(min(ratio, 10) ** 2) / 1.6)))
+
+
 @dataclass(frozen=True)
 class Trial:
     """Fresh repeats of one stencil of a stochastic output, each with a seed of its own."""
@@ -138,14 +148,12 @@ class NoisyCase:
         d = self.differences
         quads = d.stencils(self.pair)
         quads = quads[d.quads.role[quads] == Role.VERDICT]
-        tests = len(d.space.pairs) * max(len(d.evidence.outputs), 1)
         trials: list[Trial] = []
         for k, core in enumerate(np.unique(d.core[quads]), start=1):
             own = quads[d.core[quads] == core]
             known = own[d.known[own]]
             values = np.where(np.abs(d.value[known]) > d.precision[known] / 4, d.value[known], 0)
-            odds = tests * k * (k + 1) / FALSE_CONFIRMATIONS
-            trials.append(Trial(own, values * np.sign(d.area(known)), d.pending[own].any(), odds))
+            trials.append(Trial(own, values * np.sign(d.area(known)), d.pending[own].any(), _odds(d, k)))
         return trials
 
     @property

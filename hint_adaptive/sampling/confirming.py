@@ -119,6 +119,15 @@ def _echo(draft: Draft, d: Differences, quad: int) -> None:
     draft.quads(echo, d.evidence.sides(np.array([quad])), Role.VERDICT, parent=quad)
 
 
+def _can_finish(estimate: Adaptive, pair: int) -> bool:
+    """Whether a new trial is likely to pass on the runs that are left, and on half of the budget."""
+    d, (fitted, which), witness = estimate.differences, _fit_of(estimate, pair), estimate.witnesses[pair]
+    size = fitted.wide[2][which] * fitted.slice.unit if fitted else abs(d.value[witness]) - d.floor[witness] / 2
+    budget = estimate.study.limit / estimate.study.copies
+    cost = 4 * verdicts.repeats_needed(d, size / (d.noise(WIDE) + 1e-300))
+    return bool(cost <= min(budget / 2, budget - len(d.values)) or not d.blurred)
+
+
 def _advance_trial(draft: Draft, estimate: Adaptive, pair: int) -> None:
     d, cores = estimate.differences, draft.evidence.cores
     last = next(iter(verdicts.NoisyCase(d, pair).trials[-1:]), None)
@@ -130,6 +139,8 @@ def _advance_trial(draft: Draft, estimate: Adaptive, pair: int) -> None:
     if last and last.promising:
         core, sides = d.core[last.quads[:1]], d.evidence.sides(last.quads[:1])
         repeats = len(last.quads) + np.arange(max(len(last.quads) // 3, _FIRST_REPEATS))
+    elif not _can_finish(estimate, pair):
+        return
     elif (parent := estimate.witnesses[pair]) >= 0 and (last or not _fit_of(estimate, pair)[0]):
         core = draft.cores(cores.base[d.core[[parent]]], cores.far[d.core[[parent]]], d.step[parent])
         sides = d.evidence.sides(np.array([parent]))

@@ -16,6 +16,7 @@ _LINES = 5
 _ROWS_PER_LINE = 80
 _REPEATS_FOR_STATE = 12
 _NO_TESTS = (Role.PILOT, Role.LINE, Role.IMPORTED)
+_PROBE_SHARE = 0.06
 _PROBES = 4
 _OTHER_SEEDS = 1000
 
@@ -59,6 +60,15 @@ def _line(draft: Draft, point: Floats, seed: Ints) -> None:
         draft.points(line, Role.LINE, seed.repeat(LINE_POINTS))
 
 
+def _probes_wanted(d: Differences, probes: Ints) -> int:
+    """All if the budget can spare them. Otherwise one, and another while they show that a seed cancels noise."""
+    study, made = d.evidence.study, len(probes) // 2
+    if 8 * _PROBES <= _PROBE_SHARE * study.limit / study.copies:
+        return _PROBES - made
+    changes = (d.value - d.repeats[2])[probes]
+    return int(made < _PROBES and not (np.abs(changes) > d.character.scatter / 4).any())
+
+
 def follow_up(draft: Draft, d: Differences) -> bool:
     """More tests if the first met noise, and a few as the study grows. Returns whether all must wait for them."""
     evidence, found = d.evidence, d.character
@@ -71,10 +81,10 @@ def follow_up(draft: Draft, d: Differences) -> bool:
         repeat(
             draft, repeated.repeat(1 if found.honours_seed is None else _REPEATS_FOR_STATE), same_seed=True
         )
-    elif found.honours_seed and not len(probes):
+    elif found.honours_seed and (count := _probes_wanted(d, probes)) > 0:
         # Only group tests with two seeds tell how much of the noise a shared seed cancels.
-        cores = draft.cores(*draft.wide_ends(draft.draws(_PROBES, Role.PROBE, 0)), WIDE)
-        sides = draft.cuts(np.ones(draft.space.size, bool), _PROBES)
+        cores = draft.cores(*draft.wide_ends(draft.draws(count, Role.PROBE, len(probes) // 2)), WIDE)
+        sides = draft.cuts(np.ones(draft.space.size, bool), count)
         for again in range(2):
             draft.quads(cores, sides, Role.PROBE, seeds=draft.seeds(cores, again))
     elif not d.noisy:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from hint_adaptive.analysis import Adaptive, coverage, slices
-from hint_adaptive.analysis.differences import WIDE, awaited
+from hint_adaptive.analysis.differences import LARGE, WIDE, awaited
+from hint_adaptive.analysis.fitted import Fitted
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.sampling import pilot
 from hint_adaptive.sampling.draft import Draft
@@ -20,6 +21,9 @@ _DENSE = 0.12
 """Where this share of the pairs interact, a full stencil is cheaper than halving."""
 _GROUP_TESTS = (Role.SCREEN, Role.SCOUT, Role.SPLIT, Role.LINK)
 _SEARCH_SHARE = 0.1
+_HUNCH = 2.5
+"""In posterior standard deviations, a predicted difference that is worth a test."""
+_MOST_HUNCHES = 3
 _MOST_CUTS = 24
 _MOST_OPEN = 2000
 
@@ -140,10 +144,11 @@ def _link(draft: Draft, estimate: Adaptive, claimed: Bools) -> bool:
     """A scout's find may be a feature of more than two parameters: tests each of the two against the rest there."""
     d, adjacent, space = estimate.differences, estimate.graph(estimate.suspected), estimate.space
     pairs = np.flatnonzero(estimate.witnesses >= 0)
-    linked = d.quads.pair[d.quads.parent[d.quads.role == Role.LINK]]
+    linked = d.quads.pair[d.quads.parent[(d.quads.role == Role.LINK) & (d.quads.parent >= 0)]]
     pairs = pairs[(d.step[estimate.witnesses[pairs]] == WIDE) & ~np.isin(pairs, linked)]
     witnesses = estimate.witnesses[pairs]
-    pairs = pairs[~d.screening[witnesses] & np.isin(d.quads.role[witnesses], _GROUP_TESTS)]
+    hunch = (d.quads.role[witnesses] == Role.LINK) & (d.quads.parent[witnesses] < 0)
+    pairs = pairs[~d.screening[witnesses] & ~hunch & np.isin(d.quads.role[witnesses], _GROUP_TESTS)]
     one = np.eye(space.size, dtype=bool)
     parents, tests = [], []
     for pair in pairs:
@@ -159,6 +164,26 @@ def _link(draft: Draft, estimate: Adaptive, claimed: Bools) -> bool:
                 parents += [witness] * 2
     _follow(draft, estimate, np.array(parents, int), tests, Role.LINK)
     return bool(tests)
+
+
+def follow_hunches(draft: Draft, estimate: Adaptive, rows: float) -> None:
+    """Tests quiet pairs where a slice's fit predicts that they interact. Each test that fails raises the bar."""
+    d, space, end = estimate.differences, estimate.space, len(draft) + rows
+    quiet = estimate.graph(~estimate.suspected)
+    hunches = (d.quads.role == Role.LINK) & (d.quads.parent < 0)
+    failures = np.bincount(d.quads.pair[hunches & ~d.clear], minlength=len(space.pairs))
+    bars = _HUNCH * 1.5 ** (failures + failures.sum() / 3)
+    for part in estimate.slices:
+        edges = np.argwhere(np.triu(quiet & part.mask & part.mask[:, None]))
+        if not len(edges) or not part.ready:
+            continue
+        own = slices.Slice(d, tuple(part.axes), edges, True)
+        *ends, size, doubt = Fitted(own, WIDE).wide
+        odds = size / doubt / bars[own.pairs] * (size * part.unit > LARGE * d.character.spread)
+        for k in np.argsort(-odds)[: min((odds > 1).sum(), _MOST_HUNCHES)]:
+            if len(draft) < end:
+                base, far = (np.where(part.mask, part.embed(each[[k]]), d.anchor) for each in ends)
+                draft.stencils(draft.cores(base, far, WIDE), own.pairs[[k]], Role.LINK)
 
 
 def _cut(rng: np.random.Generator, adjacent: Bools, want: Floats) -> Bools:
