@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -134,7 +135,17 @@ def nitric_oxide():
     return Model(5, lambda x: np.array([fraction(*row) for row in _scaled(x, *ranges)]), "kinked")
 
 
-def petab(name, species, end, factor, kind, log=False):
+def use_case(module, name, kind, column=0):
+    """From OpenTURNS, with each distribution cut at 0.1% and 99.9%."""
+    case = getattr(import_module(f"openturns.usecases.{module}"), name)()
+    marginals = [case.distribution.getMarginal(k) for k in range(case.distribution.getDimension())]
+    ranges = [[each.computeQuantile(cut)[0] for each in marginals] for cut in (0.001, 0.999)]
+    return Model(
+        len(marginals), lambda x: np.reshape(case.model(_scaled(x, *ranges)), (len(x), -1))[:, column], kind
+    )
+
+
+def petab(name, species, end, factor, kind, log=False, condition=()):
     """One species at a time, with each estimated parameter of the SBML file within a factor of its nominal value."""
     import pandas as pd
     import roadrunner
@@ -150,7 +161,7 @@ def petab(name, species, end, factor, kind, log=False):
 
     def run(values):
         runner.resetAll()
-        for parameter, value in zip(nominal.index, values, strict=True):
+        for parameter, value in (*condition, *zip(nominal.index, values, strict=True)):
             runner[parameter] = value
         runner.reset()
         runner.oneStep(0, end)
@@ -194,6 +205,21 @@ def virus():
         return number_infected(model)
 
     return _agents(run, [0, 0, 0], [0.5, 1, 1], "stochastic, discrete")
+
+
+def wolves():
+    """Mesa's wolves and sheep: the count of sheep after eight steps."""
+    from mesa.examples.advanced.wolf_sheep.model import Sheep, WolfSheep
+    from mesa.experimental.devs import ABMSimulator
+
+    def run(sheep, wolf, food, seed):
+        model = WolfSheep(5, 5, 14, 4, sheep, wolf, food, grass_regrowth_time=3, seed=seed, simulator=ABMSimulator())
+        model.datacollector.collect = lambda _: None
+        for _ in range(8):
+            model.step()
+        return len(model.agents_by_type[Sheep])
+
+    return _agents(run, [0, 0, 1], [0.25, 0.3, 10], "stochastic, discrete")
 
 
 TUNING = {
@@ -247,8 +273,19 @@ HELD_OUT = {
     "Borghans": partial(petab, "Borghans_BiophysChem1997", "Y_state", 2, 1.1, "oscillating"),
     "virus": virus,
 }
+FRESH = {
+    "fire satellite": partial(use_case, "fire_satellite", "FireSatelliteModel", "kinked"),
+    "stiffened panel": partial(use_case, "stiffened_panel", "StiffenedPanel", "smooth"),
+    "free fall": partial(use_case, "viscous_free_fall", "ViscousFreeFall", "kinked", -1),
+    "Sneyd": partial(petab, "Sneyd_PNAS2002", "IPR_A", 0.2, 3, "saturating", condition=[("IP3", 10), ("Ca", 1)]),
+    "Fujita": partial(petab, "Fujita_SciSignal2010", "pS6", 900, 2, "heavy-tailed", condition=[("EGF_0", 3), ("EGF_end", 3600)]),
+    "Raia": partial(petab, "Raia_CancerResearch2011", "pSTAT5", 60, 2, "saturating", condition=[("il13_level", 20)]),
+    "Weber": partial(petab, "Weber_BMC2015", "CERTTGNa", 24, 1.5, "saturating"),
+    "wolves": wolves,
+}
+"""Held out too, and first run after the estimator was finished."""
 
 
 @cache
 def model(name):
-    return (TUNING | HELD_OUT)[name]()
+    return (TUNING | HELD_OUT | FRESH)[name]()

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import linalg
 
-from hint_adaptive.study.records import Floats
+from hint_adaptive.analysis.kernel import without_cores
+from hint_adaptive.study.records import Floats, Ints
 
 _MOST_DEGREES = 32
 _UPDATES = (6, 30)
@@ -19,7 +20,7 @@ _JITTER = 1e-10
 
 
 class Additive:
-    def __init__(self, points: Floats, values: Floats) -> None:
+    def __init__(self, points: Floats, values: Floats, cores: Ints) -> None:
         """The values are of order 1."""
         count, size = points.shape
         self._degrees = int(np.clip(4 * count // max(size, 1), 3, _MOST_DEGREES))
@@ -40,8 +41,8 @@ class Additive:
             variances = ((squares + _POOLING * usual) / (determined + _POOLING))[:, band]
             noise *= float(dual @ dual / inverse.trace())
         self.level += spread * float(dual.sum())
-        self.misfit: Floats = dual / inverse.diagonal()
-        """For each point, the error of a fit without it."""
+        self.misfit: Floats = without_cores(inverse, dual, cores)
+        """For each point, the error of a fit without its core."""
 
     def _basis(self, points: Floats) -> Floats:
         """(points, axes, degrees), each of variance 1."""

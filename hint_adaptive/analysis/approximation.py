@@ -39,7 +39,7 @@ class Approximation:
         self._cost, self._pairs = (
             (fit.cost, fit.pairs)
             if isinstance(fit, Composite)
-            else (fit.left_out[0].size, differences.space.pairs)
+            else (fit.slice.fit.points.size, differences.space.pairs)
         )
 
     def _scaled(self, values: Floats) -> Floats:

@@ -9,12 +9,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from hint_adaptive.analysis import fitting, polynomial
+from hint_adaptive.analysis.kernel import invert, without_cores
 from hint_adaptive.analysis.network import Network
 from hint_adaptive.analysis.polynomial import Polynomial
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.analysis.surrogate import Surrogate
 from hint_adaptive.analysis.warp import Warp
-from hint_adaptive.study.records import Bools, Floats
+from hint_adaptive.study.records import Bools, Floats, Ints
 
 _FOLDS = 4
 _UPDATES = (14, 5)
@@ -45,6 +46,14 @@ class Committee:
     @property
     def points(self) -> Floats:
         return self.process.points
+
+    def misfit_without(self, cores: Ints) -> Floats:
+        """As `misfit`, but each point's whole core is left out. That is known for the process, and scaled to it."""
+        process = self.process
+        wider = process.unwarped(without_cores(invert(process.root)[0], process.dual, cores))
+        wider *= min(np.abs(self.misfit).sum() / (np.abs(process.left_out).sum() + 1e-300), 1)
+        shared = np.bincount(cores)[cores] > 1
+        return np.where(shared & (np.abs(wider) > np.abs(self.misfit)), wider, self.misfit)
 
     def mean(self, points: Floats) -> Floats:
         return np.asarray(sum(weight * each.mean(points) for weight, each in self.members))

@@ -31,8 +31,8 @@ def _new_terms(axes: Ints, earlier: list[Ints]) -> list[tuple[int, Bools]]:
 class Composite:
     """As an `Emulator`, but its `stencils` give only the mixed differences of its `pairs`."""
 
-    def __init__(self, parts: list[Emulator], anchor: Floats, points: Floats, values: Floats) -> None:
-        """`points` and `values` are runs that no slice has fitted, the most useful first."""
+    def __init__(self, parts: list[Emulator], anchor: Floats, points: Floats, values: Floats, cores: Ints) -> None:
+        """`points`, `values` and `cores` are of runs that no slice has fitted, the most useful first."""
         self.parts, self._anchor = sorted(parts, key=lambda part: -len(part.slice.axes)), anchor
         held = [part.slice.axes for part in self.parts]
         self._cuts = [_new_terms(axes, held[:k]) for k, axes in enumerate(held)]
@@ -44,11 +44,11 @@ class Composite:
         self._column[*self.pairs.T] = np.arange(len(self.pairs))
         self._free = np.flatnonzero(~together.diagonal())
         used = distinct(points)[0][: min(_RUNS_PER_AXIS * (len(self._free) + 3), _MOST_RUNS)]
-        self._points, self._values = points[used], values[used]
+        self._points, self._values, self._cores = points[used], values[used], cores[used]
         self.ready = len(used) >= len(self._free) + 12 and bool(np.ptp(self._values))
         self._unit = float(np.ptp(self._values)) if self.ready else 0.0
         self.cost = sum(
-            part.left_out[0].size * len(cuts) for part, cuts in zip(self.parts, self._cuts, strict=True)
+            part.slice.fit.points.size * len(cuts) for part, cuts in zip(self.parts, self._cuts, strict=True)
         ) + 30 * len(anchor)
         """Of one point, in terms times axes."""
 
@@ -65,7 +65,7 @@ class Composite:
     @cached_property
     def _rest(self) -> Additive:
         left = self._values - self._values[0] - self._sliced(self._points)
-        return Additive(self._points[:, self._free], left / self._unit)
+        return Additive(self._points[:, self._free], left / self._unit, self._cores)
 
     def _curves(self, points: Floats) -> Floats:
         return self._unit * self._rest.curves(points[:, self._free])

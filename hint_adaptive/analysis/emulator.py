@@ -1,5 +1,7 @@
 """One output over the whole box, in its own units, as fitted to all of its runs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hint_adaptive.analysis import slices
@@ -34,8 +36,9 @@ class Emulator:
         none, singles, mixed = self.slice.fit.stencils(base, far)
         return self._output(none), self.slice.unit * singles, self.slice.unit * mixed
 
-    @property
+    @cached_property
     def left_out(self) -> tuple[Floats, Floats, Floats]:
-        """The fitted points, the mean output at each, and what a fit without that point predicts there."""
+        """The fitted points, the mean output at each, and what a fit without that point's core predicts there."""
         fit = self.slice.fit
-        return fit.points, self._output(fit.process.values), self._output(fit.process.values - fit.misfit)
+        errors = fit.misfit_without(self.slice.cores[: len(fit.points)])
+        return fit.points, self._output(fit.process.values), self._output(fit.process.values - errors)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from typing import NamedTuple
 
-from hint_adaptive.study.records import Floats
+from hint_adaptive.study.records import Floats, Ints
 
 JITTER = 1e-12
 
@@ -97,3 +97,11 @@ def factorise(covariance: Floats) -> Floats:
     return np.asarray(linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False))
 
 
+def without_cores(inverse: Floats, dual: Floats, cores: Ints) -> Floats:
+    """For each point, the error of a process without all the points of its core. Those predict each other
+    wherever effects add, however little the process knows of the rest of the box."""
+    errors = dual / inverse.diagonal()
+    for core in np.flatnonzero(np.bincount(cores) > 1):
+        own = cores == core
+        errors[own] = linalg.lstsq(inverse[np.ix_(own, own)], dual[own])[0]
+    return np.asarray(errors)

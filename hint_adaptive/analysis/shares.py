@@ -119,7 +119,8 @@ class Shares:
             spread[part.own] = False
         used = np.flatnonzero(spread[self._rows] & np.isfinite(self._values))[:_MOST_SPREAD]
         parts = [Emulator(d, part) for part in estimate.slices if part.ready]
-        return Composite(parts, d.anchor, d.evidence.points(self._rows[used]), self._values[used])
+        points, cores = d.evidence.points(self._rows[used]), rows.core[self._rows[used]]
+        return Composite(parts, d.anchor, points, self._values[used], cores)
 
     @cached_property
     def _chosen(self) -> tuple[Approximation | None, Bools]:

@@ -159,6 +159,12 @@ class Slice(Subspace):
             2.0 ** round(math.log2(noise)) if noise > 1e-6 else 0.0,
         )
 
+    @property
+    def cores(self) -> Ints:
+        """Of the points of `runs`."""
+        first = distinct(self._point[self._used, None])[0]
+        return self.differences.evidence.rows.core[self.rows[self._used[first]]]
+
     @cached_property
     def fit(self) -> Committee:
         return committee.fit(self.runs, self.planning)

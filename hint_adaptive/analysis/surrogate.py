@@ -60,8 +60,11 @@ class Surrogate:
 
     @property
     def left_out(self) -> Floats:
-        """The misfit, unwarped."""
-        return self.values - self.warp.inverse(self.warp(self.values) - self.misfit)
+        return self.unwarped(self.misfit)
+
+    def unwarped(self, errors: Floats) -> Floats:
+        """Errors of the warped output at its points, as those of the output."""
+        return self.values - self.warp.inverse(self.warp(self.values) - errors)
 
     def doubted(self, factor: float) -> "Surrogate":
         """The same fit, with its posterior deviations multiplied."""

@@ -55,6 +55,7 @@ def _refine(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> No
         peaks=bool(peaks),
         late=room < len(evidence.pending) or len(evidence.pending) > 2000,
     )
+    design.fill_box(draft, estimate, room, (size - len(draft)) / 2)
     screening.follow_hunches(draft, estimate, (size - len(draft)) / 2)
     _share(draft, estimate, room, size - len(draft))
     if not len(draft) and not awaited(evidence).any():

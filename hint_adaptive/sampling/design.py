@@ -12,6 +12,8 @@ from hint_adaptive.study.records import Floats, Role
 
 _FILL_SHARE, _NOISY_FILL_SHARE = 0.12, 0.35
 """Of the points, those spread evenly, since a fit cannot doubt a feature that it has not met."""
+_VALUES, _BOX_SHARE, _PER_AXIS = 48, 0.15, 6
+"""The values that a main effect needs, and the most that is spent on them: of a budget, and for each axis."""
 _CANDIDATES = 300
 _PROBES = 128
 _CLOSEST = 0.004
@@ -66,6 +68,20 @@ def spend(draft: Draft, estimate: Adaptive, parts: list[Slice], rows: float) -> 
     for part, lot in zip(parts, lots.tolist(), strict=True):
         if lot:
             (_extend_with_repeats if part.differences.averaged else _extend)(draft, estimate, part, lot)
+
+
+def fill_box(draft: Draft, estimate: Adaptive, room: int, rows: float) -> None:
+    """Points in the whole box, for the main effects of parameters that no slice varies. A scout gives each of
+    them two values, so these only make up for the scouts that a small budget will not buy."""
+    d, spent = estimate.differences, len(estimate.differences.values)
+    free = ~np.any([part.mask for part in estimate.slices] or [np.zeros(draft.space.size)], axis=0)
+    most = min(_BOX_SHARE * (spent + room), _PER_AXIS * (free & ~draft.space.discrete).sum())
+    if room > spent:
+        return
+    made = int(((d.evidence.rows.role == Role.FILL) & ~d.evidence.rows.mask.any(axis=1)).sum())
+    scouted = 2 * (d.quads.role == Role.SCOUT).sum() * (1 + room / spent)
+    if (count := int(min(rows, min(_VALUES - scouted, most) - made))) > 0:
+        draft.points(draft.space.snap(draft.space.quantiles(draft.draws(count, Role.FILL, made))), Role.FILL)
 
 
 def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
