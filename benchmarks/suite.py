@@ -208,18 +208,20 @@ def virus():
 
 
 def wolves():
-    """Mesa's wolves and sheep: the count of sheep after eight steps."""
+    """Mesa's wolves and sheep: the count of sheep after five steps."""
     from mesa.examples.advanced.wolf_sheep.model import Sheep, WolfSheep
     from mesa.experimental.devs import ABMSimulator
 
     def run(sheep, wolf, food, seed):
-        model = WolfSheep(5, 5, 14, 4, sheep, wolf, food, grass_regrowth_time=3, seed=seed, simulator=ABMSimulator())
+        model = WolfSheep(
+            5, 5, 14, 2, sheep, wolf, food, grass_regrowth_time=3, seed=seed, simulator=ABMSimulator()
+        )
         model.datacollector.collect = lambda _: None
-        for _ in range(8):
+        for _ in range(5):
             model.step()
         return len(model.agents_by_type[Sheep])
 
-    return _agents(run, [0, 0, 1], [0.25, 0.3, 10], "stochastic, discrete")
+    return _agents(run, [0, 0, 1], [0.5, 0.5, 10], "stochastic, discrete")
 
 
 TUNING = {
@@ -277,9 +279,21 @@ FRESH = {
     "fire satellite": partial(use_case, "fire_satellite", "FireSatelliteModel", "kinked"),
     "stiffened panel": partial(use_case, "stiffened_panel", "StiffenedPanel", "smooth"),
     "free fall": partial(use_case, "viscous_free_fall", "ViscousFreeFall", "kinked", -1),
-    "Sneyd": partial(petab, "Sneyd_PNAS2002", "IPR_A", 0.2, 3, "saturating", condition=[("IP3", 10), ("Ca", 1)]),
-    "Fujita": partial(petab, "Fujita_SciSignal2010", "pS6", 900, 2, "heavy-tailed", condition=[("EGF_0", 3), ("EGF_end", 3600)]),
-    "Raia": partial(petab, "Raia_CancerResearch2011", "pSTAT5", 60, 2, "saturating", condition=[("il13_level", 20)]),
+    "Sneyd": partial(
+        petab, "Sneyd_PNAS2002", "IPR_A", 0.2, 3, "saturating", condition=[("IP3", 10), ("Ca", 1)]
+    ),
+    "Fujita": partial(
+        petab,
+        "Fujita_SciSignal2010",
+        "pS6",
+        900,
+        2,
+        "heavy-tailed",
+        condition=[("EGF_0", 3), ("EGF_end", 3600)],
+    ),
+    "Raia": partial(
+        petab, "Raia_CancerResearch2011", "pSTAT5", 60, 2, "saturating", condition=[("il13_level", 20)]
+    ),
     "Weber": partial(petab, "Weber_BMC2015", "CERTTGNa", 24, 1.5, "saturating"),
     "wolves": wolves,
 }

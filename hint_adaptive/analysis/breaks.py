@@ -14,7 +14,7 @@ from hint_adaptive.study.records import Floats
 _LEAST_SIDE = 4
 """Points on either side of a break."""
 _LEAST_EXPLAINED = 0.07
-_DOUBTED = 0.1
+DOUBTED = 0.1
 """The share of the points, the nearest to a jump, whose side is in question."""
 
 
@@ -40,7 +40,9 @@ def candidates(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> 
         beyond = column[:, None] - places
         for jumps, shapes in ((True, np.sign(beyond)), (False, np.abs(beyond))):
             shapes -= shapes.mean(axis=0)
-            explained = (dual @ shapes) ** 2 / np.abs((shapes * (inverse @ shapes)).sum(axis=0) * (dual @ target))
+            explained = (dual @ shapes) ** 2 / np.abs(
+                (shapes * (inverse @ shapes)).sum(axis=0) * (dual @ target)
+            )
             found.append(Break(explained.max(), axis, jumps, places[explained.argmax()]))
     return sorted((each for each in found if each.evidence > _LEAST_EXPLAINED), reverse=True)
 
@@ -51,7 +53,9 @@ def _deviance(covariance: Floats, target: Floats) -> float:
     return float(len(target) * np.log(whitened @ whitened) + 2 * np.log(root.diagonal()).sum())
 
 
-def placed(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> tuple[Kernel, Floats]:
+def placed(
+    points: Floats, kernel: Kernel, rest: Floats, target: Floats, doubted: float = DOUBTED
+) -> tuple[Kernel, Floats]:
     """Moves each jump to the middle of the stretch in which it may lie, and gives those stretches' widths.
 
     The points near a jump are predicted from the others, as if they lay on one side and as if on the other.
@@ -60,7 +64,7 @@ def placed(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> tupl
     for axis in np.flatnonzero(kernel.jumps):
         column, own = points[:, axis], np.arange(len(widths)) == axis
         order = np.argsort(column, kind="stable")
-        middle, reach = np.searchsorted(column[order], kernel.breaks[axis]), int(_DOUBTED / 2 * len(order)) + 1
+        middle, reach = np.searchsorted(column[order], kernel.breaks[axis]), int(doubted / 2 * len(order)) + 1
         start, end = max(min(middle, len(order) - 2) - reach, 1), min(max(middle, 2) + reach, len(order) - 1)
         near, far = order[start:end], np.delete(order, slice(start, end))
         root = factorise(kernel(points[far], points[far]) + rest[np.ix_(far, far)])
@@ -73,14 +77,20 @@ def placed(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> tupl
             prior = side(points[near], points[near]).diagonal() + rest[near, near]
             variance = scale * np.maximum(prior - (known**2).sum(axis=0), 1e-12 * prior)
             # Student's t, so that one badly predicted point does not decide.
-            deviances.append(np.log(variance) + 5 * np.log1p((target[near] - whitened @ known) ** 2 / variance / 4))
+            deviances.append(
+                np.log(variance) + 5 * np.log1p((target[near] - whitened @ known) ** 2 / variance / 4)
+            )
         edges, split = column[order[start - 1 : end + 1]], np.append(0, np.subtract(*deviances).cumsum())
         chance = (np.diff(edges) + 1e-300) * np.exp((split.min() - split) / 2) + 1e-300
         cumulative = np.append(0, chance.cumsum()) / chance.sum()
         low, place, high = np.interp([0.025, 0.5, 0.975], cumulative, edges)
-        gap = min(np.searchsorted(edges, place, "right"), len(edges) - 1)
+        gap = min(int(np.searchsorted(edges, place, "right")), len(edges) - 1)
         widths[axis] = high - low + 1e-300
         moved = kernel._replace(breaks=np.where(own, edges[gap - 1 : gap + 1].mean(), kernel.breaks))
         same = edges[gap - 1] <= kernel.breaks[axis] < edges[gap]
-        kernel = moved if same else min(moved, kernel, key=lambda each: _deviance(each(points, points) + rest, target))
+        kernel = (
+            moved
+            if same
+            else min(moved, kernel, key=lambda each: _deviance(each(points, points) + rest, target))
+        )
     return kernel, widths

@@ -91,7 +91,9 @@ class _Trial(NamedTuple):
 
 
 def _folds(runs: Runs) -> Bools:
-    return np.asarray(np.random.default_rng(0).permutation(len(runs.points)) % _FOLDS == np.arange(_FOLDS)[:, None])
+    return np.asarray(
+        np.random.default_rng(0).permutation(len(runs.points)) % _FOLDS == np.arange(_FOLDS)[:, None]
+    )
 
 
 def _ratio(trials: list[_Trial], rival: _Trial, values: Floats) -> float:
@@ -115,7 +117,7 @@ def _detail(runs: Runs, process: Surrogate) -> _Trial:
     errors *= flattery
     for out, own in zip(tried, fair, strict=True):
         errors[out] = own
-    return _Trial(process.doubted(flattery**DP), np.ones(len(errors), bool), errors)
+    return _Trial(process.doubted(flattery), np.ones(len(errors), bool), errors)
 
 
 def _networks(runs: Runs, warp: Warp, rival: _Trial) -> list[_Trial]:
@@ -127,7 +129,9 @@ def _networks(runs: Runs, warp: Warp, rival: _Trial) -> list[_Trial]:
         network = network.trained(runs.points[~out], values[~out], _UPDATES[0])
         errors = values[out] - network.mean(runs.points[out])
         expected = np.sqrt(2 / np.pi) * np.linalg.norm(network.loadings(runs.points[out]), axis=1)
-        found.append(_Trial(replace(network, caution=np.abs(errors).sum() / expected.sum()), out, _GAIN * errors))
+        found.append(
+            _Trial(replace(network, caution=np.abs(errors).sum() / expected.sum()), out, _GAIN * errors)
+        )
         if _ratio(found, rival, values) ** -_SHARPNESS < _LEAST_WEIGHT * len(found) ** 0.5:
             break
     return found
@@ -142,13 +146,13 @@ def _kinds(runs: Runs, process: Surrogate) -> list[list[_Trial]]:
         processes.append(_detail(runs, process))
     processes.sort(key=lambda each: np.abs(each.errors).sum())
     kinds = [[each] for each in processes]
-    if count >= 6 * size and np.abs(processes[0].errors).mean() > max(_GOOD_ENOUGH * values.std(), 1.5 * runs.noise):
+    if count >= 6 * size and np.abs(processes[0].errors).mean() > max(
+        _GOOD_ENOUGH * values.std(), 1.5 * runs.noise
+    ):
         warps = [process.warp.straightened(), process.warp][: 1 + (process.warp.width > 1)]
         kinds += [_networks(runs, warp, processes[0]) for warp in warps]
     return kinds
 
-import os
-DP=float(os.environ.get('DP',1))
 
 @cached(LRUCache(_CACHE_BYTES, lambda fit: 3 * fit.process.root.nbytes + 2e6), lock=Lock())
 def fit(runs: Runs, planning: bool) -> Committee:
@@ -173,7 +177,10 @@ def fit(runs: Runs, planning: bool) -> Committee:
     return Committee(
         process,
         [
-            (weight / most, each.trained(runs.points, values, _UPDATES[1]) if isinstance(each, Network) else each)
+            (
+                weight / most,
+                each.trained(runs.points, values, _UPDATES[1]) if isinstance(each, Network) else each,
+            )
             for weight, each in members
             if weight > least
         ],

@@ -31,7 +31,9 @@ def _new_terms(axes: Ints, earlier: list[Ints]) -> list[tuple[int, Bools]]:
 class Composite:
     """As an `Emulator`, but its `stencils` give only the mixed differences of its `pairs`."""
 
-    def __init__(self, parts: list[Emulator], anchor: Floats, points: Floats, values: Floats, cores: Ints) -> None:
+    def __init__(
+        self, parts: list[Emulator], anchor: Floats, points: Floats, values: Floats, cores: Ints
+    ) -> None:
         """`points`, `values` and `cores` are of runs that no slice has fitted, the most useful first."""
         self.parts, self._anchor = sorted(parts, key=lambda part: -len(part.slice.axes)), anchor
         held = [part.slice.axes for part in self.parts]

@@ -36,9 +36,7 @@ def _resolution(guide: Surrogate) -> Floats:
     return np.asarray(np.maximum(need / need.max(), 0.07))
 
 
-def detailed(
-    plain: Surrogate, guide: Surrogate, runs: Runs, learning: Bools
-) -> tuple[Surrogate, float]:
+def detailed(plain: Surrogate, guide: Surrogate, runs: Runs, learning: Bools) -> tuple[Surrogate, float]:
     """Returns its deviance too, with a price on what was learnt.
 
     `guide` shapes the layers. They and their variances come from the `learning` points alone, and the weights from all.
@@ -57,7 +55,7 @@ def detailed(
     ends = np.cumsum([trends, *map(len, local)])[:-1]
     # A Gaussian learns with its neighbours, so that a ridge is not fitted as a row of spikes.
     neighbours = [layer.neighbours() for layer in found]
-    kinds: list[Any] = [kind[learning][:, learning] for kind in (near, *runs.noises)]
+    kinds: list[Any] = [near[learning][:, learning], *(kind[learning][:, learning] for kind in runs.noises)]
     # The process and the noise have been standing in for the detail, so they start again from what is measured.
     variances = np.append(
         plain.variance * max(runs.noisiness, 1e-3), np.clip(runs.noise**2, noises * 1e-5, noises)
@@ -97,7 +95,11 @@ def detailed(
     # A few parameters were picked from many, which costs more for each.
     price = (_PRICE + runs.noisiness) * learnt * max(np.log(count / (learnt + 1)), 1)
     deviance = count * np.log(scale) + 2 * np.log(root.diagonal()).sum() + price
-    centres, sharpness, priors = centres[used], sharpness[used], np.append(priors[:trends], priors[trends:][used])
+    centres, sharpness, priors = (
+        centres[used],
+        sharpness[used],
+        np.append(priors[:trends], priors[trends:][used]),
+    )
     if not learning.all():
         scaled = np.hstack([*kernel.trends(plain.points), gaussians(plain.points, centres, sharpness)])
         noise = sum(variance * kind for variance, kind in zip(variances[1:], runs.noises, strict=True))

@@ -24,7 +24,7 @@ _MOVES = 4
 _NARROWEST = 0.03
 
 
-def _around(centres: Floats, reach: Floats) -> Floats:
+def _around(centres: Floats, reach: Floats | float) -> Floats:
     return np.array([centres - reach, centres + reach]).clip(0, 1)
 
 

@@ -6,9 +6,9 @@ from threading import Lock
 import numpy as np
 from cachetools import LRUCache, cached
 
-from hint_adaptive.analysis import breaks, process
-from hint_adaptive.analysis.kernel import factorise, invert, trends
+from hint_adaptive.analysis import breaks, process, tuning
 from hint_adaptive.analysis.detail import detailed
+from hint_adaptive.analysis.kernel import factorise, invert, trends
 from hint_adaptive.analysis.layers import SMALL
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.analysis.surrogate import EXACT, Surrogate
@@ -28,14 +28,14 @@ def rung(limit: float, stride: int = 1) -> int:
 
 
 @lru_cache(maxsize=128)
-def _tune(runs: Runs, planning: bool) -> process.Tuned:
+def _tune(runs: Runs, planning: bool) -> tuning.Tuned:
     (count, size), (most, trials) = runs.points.shape, _TUNING[planning]
     # The extremes stay, since they place the warp's bounds; then the most repeated points.
     luck = np.bincount(runs.point) + np.random.default_rng(0).random(count)
     luck[[runs.means.argmin(), runs.means.argmax()]] = np.inf
     used = np.sort(np.argsort(-luck)[: min(int(_TUNED_PER_AXIS * size * (1 + runs.noisiness)), most)])
     noises = [kind[used][:, used].toarray() for kind in runs.noises]
-    return process.tune(runs.points[used], runs.means[used], noises, runs.noise, trials)
+    return tuning.tune(runs.points[used], runs.means[used], noises, runs.noise, trials)
 
 
 def _guide(runs: Runs) -> Surrogate | None:
@@ -65,10 +65,8 @@ def plain(runs: Runs, planning: bool) -> tuple[Surrogate, float]:
     trend = np.hstack(trends(points))
     priors, noises = tuned.variances[:2].repeat([3 * size, trend.shape[1] - 3 * size]), tuned.variances[2:]
     rest = (trend * priors) @ trend.T + sum(v * kind for v, kind in zip(noises, runs.noises, strict=True))
-    kernel, gaps = tuned.kernel, np.zeros(size)
-    if kernel.jumps.any():
-        target = tuned.warp(runs.means.clip(tuned.warp.low, tuned.warp.low + tuned.warp.span))
-        kernel, gaps = breaks.placed(points, kernel, rest, target - target.mean())
+    target = tuned.warp(runs.means.clip(tuned.warp.low, tuned.warp.low + tuned.warp.span))
+    kernel, gaps = breaks.placed(points, tuned.kernel, rest, target - target.mean())
     root = factorise(kernel(points, points) + rest)
     inverse, volume = invert(root)
     warp = process.rewarp(tuned.warp, runs.means, inverse, runs.noise)

@@ -4,9 +4,10 @@ The product is the ANOVA kernel (Duvenaud, Nickisch and Rasmussen, 2011), in whi
 interactions by a share of its own. The sum lets a main effect be larger than those.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
-from typing import NamedTuple
 
 from hint_adaptive.study.records import Floats, Ints
 

@@ -43,7 +43,9 @@ class Polynomial:
         def part(terms: Bools, axes: Bools) -> Floats:
             return _terms(np.where(axes, far, base), self.degrees[terms]) @ self.weights[terms]
 
-        singles = [part(terms, axis) - part(terms, ~axis & axis) for terms, axis in zip(held.T, stepped, strict=True)]
+        singles = [
+            part(terms, axis) - part(terms, ~axis & axis) for terms, axis in zip(held.T, stepped, strict=True)
+        ]
         mixed = np.zeros((len(base), size * (size - 1) // 2))
         for k, (i, j) in enumerate(zip(*np.triu_indices(size, 1), strict=True)):
             if (terms := held[:, i] & held[:, j]).any():
@@ -53,7 +55,9 @@ class Polynomial:
         return self.mean(base), np.array(singles).T, mixed
 
     def planes(self, axes: tuple[int, int], nodes: list[Floats], hidden: Floats) -> Floats:
-        left, right = (_terms(places[:, None], self.degrees[:, [axis]]) for axis, places in zip(axes, nodes, strict=True))
+        left, right = (
+            _terms(places[:, None], self.degrees[:, [axis]]) for axis, places in zip(axes, nodes, strict=True)
+        )
         rest = _terms(np.delete(hidden, axes, 1), np.delete(self.degrees, axes, 1)) * self.weights
         return np.asarray((left * rest[:, None]) @ right.T)
 

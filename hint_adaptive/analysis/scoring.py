@@ -20,10 +20,14 @@ _WORTH = 16.0
 """In samples: a fit's mean |H| errs by about a quarter of its standard deviation at a point."""
 _CALIBRATION = 12
 """In cores, the worth of the belief that a fit errs as much as it says."""
-_FOLDED = 0.65
+_FOLDED = 0.5
 _HITS = 6
 """Stencils of like size that close an interval."""
 _RESOLVED = 0.02
+_JUMP = 2.0
+"""The largest missed jump over the worst left-out error. On the tuning models, none needed more than 1.8."""
+_OPEN = 4
+"""An interval is open above if this many times the score may be unseen."""
 _TINY = 1e-150
 
 
@@ -173,34 +177,42 @@ class Scoring:
         ), reach
 
     @cached_property
-    def closed(self) -> Bools:
-        """Whether the evidence bounds a score from above: real stencils have met, many times over, what the fit
-        sees; or the fit is all but exact; or noise leaves nothing finer to see."""
-        real, predicted, exact = self._compared
-        shown = self.samples.weight * np.abs(real)
-        if not self.fitted:
-            return np.asarray(self._by_sample(shown) ** 2 > _HITS / 2 * self._by_sample(shown**2))
-        shown, seen = (
-            x / (self.fitted_size + self.doubt + _TINY)[self._which]
-            for x in (shown, self.samples.weight * abs(predicted))
-        )
+    def _borne_out(self) -> float:
+        """From 0 to 1, how far real stencils have met, many times over, what the fit sees."""
+        assert self.fitted
+        (real, predicted, exact), fit = self._compared, self.fitted.fit
+        scale = self.samples.weight / (self.fitted_size + self.doubt + _TINY)[self._which]
+        shown, seen = scale * np.abs(real), scale * np.abs(predicted)
         hits = shown.sum() ** 2 / (shown @ shown + _TINY)
         close = np.abs(shown - seen)[exact].sum() < 0.1 * shown[exact].sum()
         # The more of the output a fit leaves unexplained, the rarer the places that may hold its H.
-        fit = self.fitted.fit
         unexplained = min(np.abs(fit.misfit).mean() / fit.process.values.std() / _RESOLVED, 6)
-        met = hits > _HITS * (1 / (1 + close) + unexplained) and shown[exact].sum() > 0.6 * seen.sum()
-        # Across a jump of this size, a narrow stencil would find H up to that over its step.
-        jump = np.abs(fit.misfit).max() / self.fitted.step
-        return np.asarray((10 * jump < self.fitted_size) | met | self._blurred)
+        needed = _HITS * (1 / (1 + close) + unexplained)
+        return float(min(hits / needed, 1) * (shown[exact].sum() > 0.6 * seen.sum()))
+
+    @cached_property
+    def _unseen(self) -> Floats:
+        """What a jump that the fit has missed could add to a score. It is about as large as the worst left-out
+        error, and adds that over the step. Noise leaves nothing finer than the step to see."""
+        if not self.fitted:
+            shown = self.samples.weight * np.abs(self._compared[0])
+            return np.where(self._by_sample(shown) ** 2 > _HITS / 2 * self._by_sample(shown**2), 0, np.inf)
+        jump = _JUMP * np.abs(self.fitted.fit.misfit).max() * (not self._blurred)
+        return np.full(len(self.pairs), jump / self.fitted.step * (1 - self._borne_out))
+
+    @property
+    def closed(self) -> Bools:
+        """Whether more stencils would hardly narrow what may be unseen."""
+        return np.asarray(self._unseen <= 0.2 * self.fitted_size)
 
     @property
     def scores(self) -> Floats:
         """The magnitude, the signed mean and the interval's ends, in output units."""
         (magnitude, signed, _), reach = self._corrected
-        low, high = samples.around(magnitude, reach, self.closed)
-        # A fit that stencils have not borne out may be ringing.
-        return self.unit * np.array([magnitude, signed, low / np.where(self.closed, 1, 2), high])
+        unseen = self._unseen / (magnitude + _TINY)
+        low, high = samples.around(magnitude, reach, unseen < _OPEN)
+        # A fit that may have missed a jump may also be ringing beside it.
+        return self.unit * np.array([magnitude, signed, low / (1 + unseen.clip(max=1)), high + self._unseen])
 
     @property
     def roots(self) -> Floats:

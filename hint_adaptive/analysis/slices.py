@@ -163,7 +163,7 @@ class Slice(Subspace):
     def cores(self) -> Ints:
         """Of the points of `runs`."""
         first = distinct(self._point[self._used, None])[0]
-        return self.differences.evidence.rows.core[self.rows[self._used[first]]]
+        return np.asarray(self.differences.evidence.rows.core[self.rows[self._used[first]]])
 
     @cached_property
     def fit(self) -> Committee:
@@ -215,6 +215,8 @@ def serving(d: Differences, adjacent: Bools, *, planning: bool) -> list[Slice]:
     # A report keeps to the runs that there are, whatever has become of the budget.
     if starved or not (planning or any(part.ready for part in parts)):
         merged = Slice(d, tuple(range(size)), np.argwhere(np.triu(adjacent)), planning)
-        if planning or len(merged.own) + d.evidence.imported > sum(len(p.own) for p in parts if not p.mask.all()):
+        if planning or len(merged.own) + d.evidence.imported > sum(
+            len(p.own) for p in parts if not p.mask.all()
+        ):
             return [merged]
     return parts

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 
 from hint_adaptive.analysis.differences import SIGNS
-from hint_adaptive.analysis.layers import gaussians
 from hint_adaptive.analysis.kernel import Kernel, powers, trends
+from hint_adaptive.analysis.layers import gaussians
 from hint_adaptive.analysis.warp import Warp
 from hint_adaptive.study.records import Floats
 

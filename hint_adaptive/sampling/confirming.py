@@ -122,7 +122,9 @@ def _echo(draft: Draft, d: Differences, quad: int) -> None:
 def _can_finish(estimate: Adaptive, pair: int) -> bool:
     """Whether a new trial is likely to pass on the runs that are left, and on half of the budget."""
     d, (fitted, which), witness = estimate.differences, _fit_of(estimate, pair), estimate.witnesses[pair]
-    size = fitted.wide[2][which] * fitted.slice.unit if fitted else abs(d.value[witness]) - d.floor[witness] / 2
+    size = (
+        fitted.wide[2][which] * fitted.slice.unit if fitted else abs(d.value[witness]) - d.floor[witness] / 2
+    )
     budget = estimate.study.limit / estimate.study.copies
     cost = 4 * verdicts.repeats_needed(d, size / (d.noise(WIDE) + 1e-300))
     return bool(cost <= min(budget / 2, budget - len(d.values)) or not d.blurred)

@@ -74,7 +74,7 @@ def fill_box(draft: Draft, estimate: Adaptive, room: int, rows: float) -> None:
     """Points in the whole box, for the main effects of parameters that no slice varies. A scout gives each of
     them two values, so these only make up for the scouts that a small budget will not buy."""
     d, spent = estimate.differences, len(estimate.differences.values)
-    free = ~np.any([part.mask for part in estimate.slices] or [np.zeros(draft.space.size)], axis=0)
+    free = ~np.isin(np.arange(draft.space.size), [axis for part in estimate.slices for axis in part.axes])
     most = min(_BOX_SHARE * (spent + room), _PER_AXIS * (free & ~draft.space.discrete).sum())
     if room > spent:
         return
@@ -108,9 +108,11 @@ def _at_jumps(draft: Draft, estimate: Adaptive, part: Slice) -> Floats:
 
 
 def _start(draft: Draft, estimate: Adaptive, part: Slice, count: int) -> tuple[Floats, int]:
-    """Adds the witnesses' corners to a small slice, and points at jumps. Returns all its points then, and how many are still wanted."""
+    """Adds points at witnesses and jumps. Returns all the slice's points then, and how many are still wanted."""
     corners = _witness_corners(estimate, part)[: count * (len(part.axes) <= SMALL)]
-    add_points(draft, part, corners := np.vstack([corners, _at_jumps(draft, estimate, part)])[:count], Role.SLICE)
+    add_points(
+        draft, part, corners := np.vstack([corners, _at_jumps(draft, estimate, part)])[:count], Role.SLICE
+    )
     return np.vstack([part.points, corners]), count - len(corners)
 
 

@@ -63,7 +63,7 @@ def _line(draft: Draft, point: Floats, seed: Ints) -> None:
 def _probes_wanted(d: Differences, probes: Ints) -> int:
     """All if the budget can spare them. Otherwise one, and another while they show that a seed cancels noise."""
     study, made = d.evidence.study, len(probes) // 2
-    if 8 * _PROBES <= _PROBE_SHARE * study.limit / study.copies:
+    if _PROBE_SHARE * study.limit / study.copies >= 8 * _PROBES:
         return _PROBES - made
     changes = (d.value - d.repeats[2])[probes]
     return int(made < _PROBES and not (np.abs(changes) > d.character.scatter / 4).any())
