@@ -13,7 +13,8 @@ from hint_adaptive.study.records import Floats
 
 _LEAST_SIDE = 4
 """Points on either side of a break."""
-_LEAST_EXPLAINED = 0.07
+_LEAST_EXPLAINED, _CHANCE = 0.03, 3.5
+"""A break is tried if it explains this share, and as much again as this many points."""
 DOUBTED = 0.1
 """The share of the points, the nearest to a jump, whose side is in question."""
 
@@ -44,7 +45,7 @@ def candidates(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> 
                 (shapes * (inverse @ shapes)).sum(axis=0) * (dual @ target)
             )
             found.append(Break(explained.max(), axis, jumps, places[explained.argmax()]))
-    return sorted((each for each in found if each.evidence > _LEAST_EXPLAINED), reverse=True)
+    return sorted((each for each in found if each.evidence > _LEAST_EXPLAINED + _CHANCE / count), reverse=True)
 
 
 def _deviance(covariance: Floats, target: Floats) -> float:

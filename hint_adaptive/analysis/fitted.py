@@ -63,8 +63,9 @@ class Fitted:
         return found
 
     def on_lattice(self, draws: Floats, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
-        """Stencils whose ends are among a hundred places on each axis. With `rng`, those shift at random as one."""
-        cells = max(round(CELLS * (1 - self.step)), 1)
+        """Stencils whose ends are on a lattice. With `rng`, that shifts at random."""
+        # With one place to a step, the stencil at a kink would always straddle it in the same way.
+        cells = max(round(CELLS * (1 - self.step)), 1) * (1 if self.slice.planning else 2)
         placed = (
             np.minimum(draws * cells // 1, cells - 1) + (rng.random(draws.shape[1]) if rng else 0.5)
         ) / cells

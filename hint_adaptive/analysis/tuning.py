@@ -114,7 +114,7 @@ class _Search(NamedTuple):
         return min(trials, key=lambda each: each.deviance)
 
     def broken(self, before: _Trial, at: breaks.Break) -> tuple[float, _Trial]:
-        """With a jump or a kink there, whichever pays better; and its price."""
+        """With a jump or a kink there, whichever fits better; and its price."""
         found: list[tuple[float, _Trial]] = []
         for jumps in (at.jumps, not at.jumps):
             trial = self.descend(*self.start(before, at.axis, jumps, at.place)[1:], _GLANCE)
@@ -124,11 +124,12 @@ class _Search(NamedTuple):
             # A kink is the cheaper, so a clear one has no rival.
             if not 1 / 3 < (before.deviance - trial.deviance) / self.price(jumps) < 2 + 3 * jumps:
                 break
-        return min(found, key=lambda each: each[0] + each[1].deviance)
+        return min(found, key=lambda each: each[1].deviance)
 
     def with_breaks(self, smooth: _Trial) -> _Trial:
         """Breaks are added one by one. Several may pay where one alone does not, so part of the price goes on."""
         path, paid, misses, tried = [smooth], [0.0], 0, set[tuple[int, bool]]()
+        taken = set[int]()
         while misses < 3:
             found = breaks.candidates(self.points, *self.model(path[-1].flat))
             if not (at := next((each for each in found if (each.axis, each.jumps) not in tried), None)):
@@ -136,7 +137,9 @@ class _Search(NamedTuple):
             (price, trial), misses = self.broken(path[-1], at), misses + 1
             tried.add((at.axis, at.jumps))
             if trial.deviance < path[-1].deviance - price / 3:
-                tried.add((at.axis, not at.jumps))
+                # What failed beside this break's misfit may pay now.
+                taken.add(at.axis)
+                tried = {(axis, jumps) for axis in taken for jumps in (False, True)}
                 path, paid, misses = [*path, trial], [*paid, paid[-1] + price], 0
         best = path[int(np.argmin(np.add(paid, [each.deviance for each in path])))]
         if best is smooth:
