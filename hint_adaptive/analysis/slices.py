@@ -208,9 +208,11 @@ def serving(d: Differences, adjacent: Bools, *, planning: bool) -> list[Slice]:
     axes = [axis for each in served for axis in each]
     if not parts or size > LARGEST or all(part.mask.all() for part in parts):
         return parts
-    budget = d.evidence.study.limit / d.evidence.study.copies
+    budget, rows = d.evidence.study.limit / d.evidence.study.copies, d.evidence.rows
+    # A large first batch fills the whole box, and separate slices could use none of that.
+    filled = ((rows.role == Role.FILL) & ~rows.mask.any(axis=1))[: int(budget / 2)].sum()
     starved = budget < d.evidence.imported or (
-        2 * len(set(axes)) > size and budget < _RUNS_PER_AXIS * len(axes)
+        2 * len(set(axes)) > size and budget < _RUNS_PER_AXIS * len(axes) + 2 * filled
     )
     # A report keeps to the runs that there are, whatever has become of the budget.
     if starved or not (planning or any(part.ready for part in parts)):

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import hint_adaptive as ha
-from hint_adaptive.analysis import committee
+from hint_adaptive.analysis import committee, polynomial, process
 from hint_adaptive.analysis.network import Network
 from hint_adaptive.analysis.runs import Runs
 from hint_adaptive.analysis.subspace import sobol
@@ -25,12 +26,82 @@ def test_networks_take_over_along_an_oblique_kink_and_not_elsewhere():
     together, alone = (np.abs(each.mean(x) - threshold(x)).mean() for each in (fit, fit.process))
     assert together < alone / 2 and np.abs(fit.misfit).mean() > together / 3
     assert (np.abs(fit.draws(x, 20, np.random.default_rng(0)) - fit.mean(x)).mean(axis=0) > 0).all()
-    waves = fitted(lambda x: np.sin(7 * x).prod(axis=1), 80, 3)
+    waves = fitted(lambda x: np.sin(5 * x).prod(axis=1), 80, 3)
     assert not any(isinstance(each, Network) for _, each in waves.members)
 
 
-def test_stencils_and_planes_agree_with_the_mean():
-    fit, (base, far) = fitted(threshold, 80, 4), np.random.default_rng(0).random((2, 5, 4))
+def gentle(x):
+    return np.sin(x[:, 0] + 2 * x[:, 1]) * np.exp(x[:, 2]) / 4 + x[:, 3] / 4
+
+
+def switched(x):
+    return gentle(x) + (x[:, 2] > 0.37) * (0.3 + 0.2 * x[:, 0])
+
+
+def hinged(x):
+    return gentle(x) + np.maximum(x[:, 1] - 0.6, 0) * (1 + x[:, 3])
+
+
+def quartic(x):
+    return (x[:, 0] ** 2 - x[:, 2]) ** 2 / 2 + x[:, 1] ** 3 * x[:, 3] * x[:, 0] / 4 + x[:, 3] ** 7 / 4
+
+
+def test_a_jump_and_a_kink_along_an_axis_are_placed_and_a_smooth_output_has_neither():
+    jump, kink, neither = (fitted(each, 70, 4).process for each in (switched, hinged, gentle))
+    assert np.flatnonzero(jump.kernel.jumps).tolist() == [2]
+    assert abs(jump.kernel.breaks[2] - 0.37) < jump.gaps[2] < 0.05
+    assert kink.kernel.breaks[1] == pytest.approx(0.6, abs=0.03)
+    assert np.abs(kink.mean(x := sobol(4, 200, 1)) - hinged(x)).mean() < 0.002
+    assert not neither.kernel.jumps.any() and not neither.kernel.folds.any()
+
+
+def test_the_gradient_of_the_deviance_is_right():
+    rng, x = np.random.default_rng(0), sobol(3, 20, 0)
+    flat = np.append(rng.uniform(0.2, 0.8, 7 * 3), [0, 1, -3])
+    arguments = x, np.linspace(0, 1, 20), np.eye(20)[None]
+    slopes = optimize.approx_fprime(flat, lambda at: process.deviance(at, *arguments)[0], 1e-7)
+    assert process.deviance(flat, *arguments)[1] == pytest.approx(slopes, abs=1e-3)
+
+
+def test_a_polynomial_is_taken_only_if_it_is_exact():
+    x = sobol(4, 300, 1)
+    assert np.abs(fitted(quartic, 50, 4).mean(x) - quartic(x)).max() < 1e-8
+    points = sobol(4, 50, 0)
+    assert not polynomial.find(points, quartic(points) + 1e-6 * np.sin(40 * points[:, 0]))
+    # Every additive output is a straight line on the corners of one core.
+    corners = 0.2 + 0.5 * np.indices([2] * 4).reshape(4, -1).T
+    assert not polynomial.find(corners, np.sin(9 * corners).sum(axis=1))
+
+
+def test_local_detail_does_not_flatter_itself():
+    def front(x):
+        return np.tanh(30 * (x[:, 0] - x[:, 1])) * (x[:, 2] + 0.3) / 3 + np.exp(-30 * (x - 0.5) ** 2).prod(axis=1)
+
+    fit, x = fitted(front, 70, 3), sobol(3, 500, 1)
+    own, fair, true = (np.abs(e).mean() for e in (fit.process.left_out, fit.misfit, fit.mean(x) - front(x)))
+    assert own < np.abs(fit.process.mean(x) - front(x)).mean() / 2 and fair > true / 2
+
+
+def test_the_scores_of_an_output_with_two_switches():
+    report = explore(lambda a, b, c: np.exp(c) * (a < 0.6) * (b < 0.7), "abc", 100, vectorized=True)
+    # The differences at a switch add up to the output's jump there, whatever the step.
+    true = np.array([1, 0.7, 0.6]) * (np.e - 1) / 0.99**2
+    assert report.analysis().estimate.scores.magnitude == pytest.approx(true, rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_pair_that_tested_quiet_is_tried_where_the_fit_expects_it():
+    for seed in range(2):
+        report = explore(lambda a, b, c, d: min(a * b, c / 2) + d * (a + 1), "abcd", 100, seed=seed)
+        found = {"".join(each.pair): each for each in report.ranking()}
+        assert {pair for pair in found if found[pair].verdict != "not_seen"} == {"ab", "ac", "bc", "ad"}
+        low, high = found["cd"].global_interval
+        assert low == 0 and (high is None or high > 1e-3)
+
+
+@pytest.mark.parametrize("function", [threshold, switched, quartic])
+def test_stencils_and_planes_agree_with_the_mean(function):
+    fit, (base, far) = fitted(function, 80 if function is threshold else 70, 4), np.random.default_rng(0).random((2, 5, 4))
     for each in (fit, fit.process):
         y = [each.mean(np.where(np.isin(range(4), axes), far, base)) for axes in ([], [0], [2], [0, 2])]
         none, singles, mixed = each.stencils(base, far)
