@@ -123,8 +123,9 @@ def report(names, budget, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="By default, the held-out half.")
-    parser.add_argument("--tuning", action="store_true", help="The other half.")
+    parser.add_argument("models", nargs="*", help="By default, the held-out ones.")
+    parser.add_argument("--tuning", action="store_true", help="Those that were used in tuning.")
+    parser.add_argument("--fresh", action="store_true", help="Those that were first run last.")
     parser.add_argument("--budgets", type=int, nargs="+", default=[50, 100, 300, 1000, 3000])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=1000)
@@ -132,7 +133,7 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
-    names = options.models or list(suite.TUNING if options.tuning else suite.HELD_OUT)
+    names = options.models or suite.names(options.tuning, options.fresh)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     with ProcessPoolExecutor(options.processes) as pool:
         for budget in options.budgets:

@@ -142,7 +142,8 @@ def _count(flags):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="By default, the held-out ones.")
-    parser.add_argument("--tuning", action="store_true", help="The others.")
+    parser.add_argument("--tuning", action="store_true", help="Those that were used in tuning.")
+    parser.add_argument("--fresh", action="store_true", help="Those that were first run last.")
     parser.add_argument("--budget", type=int, default=300)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=1000)
@@ -152,7 +153,7 @@ def main():
         f"{options.budget} evaluations",
         *("Ours", "Process", "SALib at 10×", "Truth's doubt", "Covered", "Width", "Shares", "Covered"),
     )
-    for name in options.models or list(suite.TUNING if options.tuning else suite.HELD_OUT):
+    for name in options.models or suite.names(options.tuning, options.fresh):
         true, doubt = true_shares(name)[0]
         own = [measure(study(name, options.budget, seed), name) for seed in seeds]
         (errors, covered, widths, _), (share_errors, shares_covered, _, _) = (

@@ -300,6 +300,10 @@ FRESH = {
 """Held out too, and first run after the estimator was finished."""
 
 
+def names(tuning, fresh):
+    return list(TUNING if tuning else FRESH if fresh else HELD_OUT)
+
+
 @cache
 def model(name):
     return (TUNING | HELD_OUT | FRESH)[name]()
