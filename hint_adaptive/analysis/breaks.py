@@ -13,6 +13,8 @@ from hint_adaptive.study.records import Floats
 
 _LEAST_SIDE = 4
 """Points on either side of a break."""
+_EDGE = 0.04
+"""Nearer to the end of a range, a steep rise passes for a break, and the bend serves it as well."""
 _LEAST_EXPLAINED, _CHANCE = 0.03, 3.5
 """A break is tried if it explains this share, and as much again as this many points."""
 DOUBTED = 0.1
@@ -23,7 +25,6 @@ class Break(NamedTuple):
     evidence: float
     """The share of what the process leaves unexplained that it would explain as a main effect."""
     axis: int
-    jumps: bool
     place: float
 
 
@@ -35,17 +36,20 @@ def candidates(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> 
         levels, counts = np.unique(column, return_counts=True)
         below = counts.cumsum()[:-1]
         places = ((levels[:-1] + levels[1:]) / 2)[np.minimum(below, count - below) >= _LEAST_SIDE]
+        places = places[np.abs(places - 0.5) < 0.5 - _EDGE]
         # A process needs no help to tell a few levels apart.
         if len(places) < 2 * _LEAST_SIDE:
             continue
         beyond = column[:, None] - places
-        for jumps, shapes in ((True, np.sign(beyond)), (False, np.abs(beyond))):
+        for shapes in (np.sign(beyond), np.abs(beyond)):
             shapes -= shapes.mean(axis=0)
             explained = (dual @ shapes) ** 2 / np.abs(
                 (shapes * (inverse @ shapes)).sum(axis=0) * (dual @ target)
             )
-            found.append(Break(explained.max(), axis, jumps, places[explained.argmax()]))
-    return sorted((each for each in found if each.evidence > _LEAST_EXPLAINED + _CHANCE / count), reverse=True)
+            found.append(Break(explained.max(), axis, places[explained.argmax()]))
+    return sorted(
+        (each for each in found if each.evidence > _LEAST_EXPLAINED + _CHANCE / count), reverse=True
+    )
 
 
 def _deviance(covariance: Floats, target: Floats) -> float:

@@ -15,6 +15,9 @@ from hint_adaptive.study.records import Floats
 _BREAK_UNITS = np.array([0.3, 1, 0.05])
 """Of the fold, the jump and the place: changes that matter about as much as 1 in the rest."""
 _JUMPS = (0.01, 30)
+_TRIED_ON = 120
+"""Points, at most, on which breaks are tried."""
+_MISSES = 3
 _GLANCE = 0.2
 """Of a whole search, the part in which a break must show its worth."""
 _BREAK_PRICE, _BREAK_PRICE_PER_POINT = 22, 0.1
@@ -105,51 +108,65 @@ class _Search(NamedTuple):
             column = self.parts(fresh)[0][:, axis]
             column[[0, 3]] = max(column[0], 0), 0
             starts += [kept, fresh]
-        if jumps:  # The test takes a jump as equally large everywhere, and so may misplace it.
-            limits = self.placed(starts[-1], limits, 3 * breaks.DOUBTED)
-        trials = (
-            _Trial(len(self.points) * self.deviance(flat)[0], flat, limits)
-            for flat in np.clip(starts, *limits)
+        # The test takes a jump as equally large everywhere, and so may misplace it.
+        choices = [(flat, limits) for flat in starts]
+        if jumps:
+            choices.append((starts[-1], self.placed(starts[-1], limits, 3 * breaks.DOUBTED)))
+        clipped = [(np.clip(flat, *own), own) for flat, own in choices]
+        return min(
+            (_Trial(len(self.points) * self.deviance(x)[0], x, own) for x, own in clipped),
+            key=lambda each: each.deviance,
         )
-        return min(trials, key=lambda each: each.deviance)
 
     def broken(self, before: _Trial, at: breaks.Break) -> tuple[float, _Trial]:
         """With a jump or a kink there, whichever fits better; and its price."""
         found: list[tuple[float, _Trial]] = []
-        for jumps in (at.jumps, not at.jumps):
-            trial = self.descend(*self.start(before, at.axis, jumps, at.place)[1:], _GLANCE)
-            if 0.1 < (before.deviance - trial.deviance) / self.price(jumps) < 2:
+        starts = [
+            (self.price(jumps), self.start(before, at.axis, jumps, at.place)) for jumps in (False, True)
+        ]
+        for price, start in sorted(starts, key=lambda each: each[1].deviance):
+            trial = self.descend(*start[1:], _GLANCE)
+            if 0.1 < (before.deviance - trial.deviance) / price < 2:
                 trial = self.descend(trial.flat, self.placed(*trial[1:], breaks.DOUBTED), 2 * _GLANCE)
-            found.append((self.price(jumps), trial))
-            # A kink is the cheaper, so a clear one has no rival.
-            if not 1 / 3 < (before.deviance - trial.deviance) / self.price(jumps) < 2 + 3 * jumps:
+            found.append((price, trial))
+            # One that fails or is clear has no rival.
+            if not 0.1 < (before.deviance - trial.deviance) / price < 2:
                 break
         return min(found, key=lambda each: each[1].deviance)
 
-    def with_breaks(self, smooth: _Trial) -> _Trial:
-        """Breaks are added one by one. Several may pay where one alone does not, so part of the price goes on."""
-        path, paid, misses, tried = [smooth], [0.0], 0, set[tuple[int, bool]]()
-        taken = set[int]()
-        while misses < 3:
-            found = breaks.candidates(self.points, *self.model(path[-1].flat))
-            if not (at := next((each for each in found if (each.axis, each.jumps) not in tried), None)):
-                break
-            (price, trial), misses = self.broken(path[-1], at), misses + 1
-            tried.add((at.axis, at.jumps))
-            if trial.deviance < path[-1].deviance - price / 3:
+    def thinned(self) -> "_Search":
+        used = np.sort(np.random.default_rng(0).permutation(len(self.points))[:_TRIED_ON])
+        return _Search(self.points[used], self.share[used], self.fixed[:, used][..., used], self.trials)
+
+    def path(self, smooth: _Trial) -> list[tuple[float, _Trial]]:
+        """Breaks, added one by one, with their total price. Several may pay where one alone does not, so a third
+        of the price is enough to go on."""
+        few, misses, taken = self.thinned(), 0, set[int]()
+        path, found = [(0.0, smooth)], breaks.candidates(self.points, *self.model(smooth.flat))
+        if found and len(few.points) < len(self.points):
+            path = [(0.0, few.descend(*smooth[1:], _GLANCE))]
+        while misses < _MISSES and (found := [each for each in found if each.axis not in taken]):
+            (paid, last), at = path[-1], found[0]
+            price, trial = few.broken(last, at)
+            if trial.deviance < last.deviance - price / 3:
                 # What failed beside this break's misfit may pay now.
-                taken.add(at.axis)
-                tried = {(axis, jumps) for axis in taken for jumps in (False, True)}
-                path, paid, misses = [*path, trial], [*paid, paid[-1] + price], 0
-        best = path[int(np.argmin(np.add(paid, [each.deviance for each in path])))]
-        if best is smooth:
+                path, misses, taken = [*path, (paid + price, trial)], 0, taken | {at.axis}
+                found = breaks.candidates(self.points, *self.model(trial.flat))
+            else:
+                misses += 1
+                found = [each for each in found if each.axis != at.axis or abs(each.place - at.place) > 0.1]
+        return path
+
+    def with_breaks(self, smooth: _Trial) -> _Trial:
+        paid, best = min(self.path(smooth), key=lambda each: each[0] + each[1].deviance)
+        if not paid:
             return smooth
-        best = self.descend(best.flat, self.placed(best.flat, best.limits, breaks.DOUBTED))
+        best = self.descend(best.flat, self.placed(*best[1:], breaks.DOUBTED))
         # The longer search may have gained as much without a jump.
         for axis in np.flatnonzero(kernel_of(self.parts(best.flat)[0]).jumps).tolist():
-            without = self.descend(best.flat, self.limited(best.limits, axis, np.zeros((3, 2))), 2 * _GLANCE)
+            without = self.descend(best.flat, self.limited(best.limits, axis, np.zeros((3, 2))), _GLANCE)
             best = without if without.deviance < best.deviance + self.price(True) else best
-        return best
+        return min(best, smooth, key=lambda each: each.deviance)
 
 
 def tune(points: Floats, values: Floats, noises: list[Floats], noise: float, trials: int) -> Tuned:

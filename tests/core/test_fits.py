@@ -75,7 +75,9 @@ def test_a_polynomial_is_taken_only_if_it_is_exact():
 
 def test_local_detail_does_not_flatter_itself():
     def front(x):
-        return np.tanh(30 * (x[:, 0] - x[:, 1])) * (x[:, 2] + 0.3) / 3 + np.exp(-30 * (x - 0.5) ** 2).prod(axis=1)
+        return np.tanh(30 * (x[:, 0] - x[:, 1])) * (x[:, 2] + 0.3) / 3 + np.exp(-30 * (x - 0.5) ** 2).prod(
+            axis=1
+        )
 
     fit, x = fitted(front, 70, 3), sobol(3, 500, 1)
     own, fair, true = (np.abs(e).mean() for e in (fit.process.left_out, fit.misfit, fit.mean(x) - front(x)))
@@ -101,7 +103,10 @@ def test_a_pair_that_tested_quiet_is_tried_where_the_fit_expects_it():
 
 @pytest.mark.parametrize("function", [threshold, switched, quartic])
 def test_stencils_and_planes_agree_with_the_mean(function):
-    fit, (base, far) = fitted(function, 80 if function is threshold else 70, 4), np.random.default_rng(0).random((2, 5, 4))
+    fit, (base, far) = (
+        fitted(function, 80 if function is threshold else 70, 4),
+        np.random.default_rng(0).random((2, 5, 4)),
+    )
     for each in (fit, fit.process):
         y = [each.mean(np.where(np.isin(range(4), axes), far, base)) for axes in ([], [0], [2], [0, 2])]
         none, singles, mixed = each.stencils(base, far)
