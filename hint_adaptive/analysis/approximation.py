@@ -12,6 +12,7 @@ from hint_adaptive.analysis.differences import Differences
 from hint_adaptive.analysis.emulator import Emulator
 from hint_adaptive.analysis.missed import Missed
 from hint_adaptive.analysis.sampled import Inputs, Sampled
+from hint_adaptive.analysis.surrogate import EXACT
 from hint_adaptive.study.records import Floats
 
 _WORK = (8e6, 3e7)
@@ -109,4 +110,5 @@ class Approximation:
         points = x[np.argsort(gaps, kind="stable")[:, :_BACKGROUNDS]]
         points[..., axis] = places[:, None]
         draws = self._draws(points.reshape(-1, x.shape[1])).reshape(-1, len(places), _BACKGROUNDS)
-        return self.missed.along(axis, draws, self.coarse.variance)
+        # A fit is not refined beyond this, so it is not trusted beyond it either.
+        return np.hypot(self.missed.along(axis, draws, self.coarse.variance), EXACT)
