@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import linalg
+from scipy.spatial.distance import cdist
 
 from hint_adaptive.analysis.differences import distinct
 from hint_adaptive.study.records import Bools, Floats, Ints
 
 EXACT = 1e-9
 """As a share of the values' range."""
-_MOST_POINTS = 160
+_MOST_POINTS = 100
 _WITNESSES = 4
 
 
@@ -93,16 +94,17 @@ def _chosen(points: Floats, values: Floats) -> Ints:
 
 def find(points: Floats, values: Floats) -> Polynomial | None:
     """The values span about 1."""
-    used = slice(None, None, -(-len(points) // _MOST_POINTS))
+    used = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
     degrees = _chosen(points[used], values[used])
     degrees = degrees[np.abs(linalg.lstsq(_terms(points, degrees), values)[0]) > EXACT]
     if not len(degrees):
         return None
     terms = _terms(points, degrees)
     found = Polynomial(degrees, linalg.lstsq(terms, values)[0])
-    # The corners of a core predict each other under any additive output. So some points must be predicted that
-    # share few values with any other.
-    alone = ((points[:, None] == points).mean(axis=2) >= 0.5).sum(axis=1) == 1
+    if np.abs(found.mean(points) - values).max() > EXACT:
+        return None
+    # The corners of a core predict each other under any additive output. So some points must share few values
+    # with any other.
+    alone = (cdist(points, points, "hamming") <= 0.5).sum(axis=1) == 1
     predicted = (linalg.orth(terms) ** 2).sum(axis=1) < 0.99
-    exact = np.abs(found.mean(points) - values).max() < EXACT
-    return found if exact and predicted.all() and (alone & predicted).sum() >= _WITNESSES else None
+    return found if predicted.all() and alone.sum() >= _WITNESSES else None

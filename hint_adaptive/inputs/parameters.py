@@ -116,7 +116,7 @@ def _from_dimension(index: int, dimension: Any) -> tuple[str, Any]:
         )
     name = dimension.name or f"x{index}"
     if isinstance(dimension, Categorical):
-        return name, {"choices": dimension.categories}
+        return name, {"choices": dimension.categories, "weights": dimension.prior}
     return name, {
         "low": dimension.low,
         "high": dimension.high,

@@ -52,6 +52,7 @@ def _refine(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> No
         draft,
         estimate,
         allowance - len(draft),
+        room,
         peaks=bool(peaks),
         late=room < len(evidence.pending) or len(evidence.pending) > 2000,
     )

@@ -17,7 +17,7 @@ _SURPRISE = 1.6
 """A fit whose peak is this far above any real stencil is checked."""
 
 
-def prove(draft: Draft, estimate: Adaptive, rows: float, *, peaks: bool, late: bool) -> None:
+def prove(draft: Draft, estimate: Adaptive, rows: float, room: int, *, peaks: bool, late: bool) -> None:
     """One more move on each pair that lacks a verdict or, if asked, a peak: the strongest first."""
     d, end = estimate.differences, len(draft) + rows
     pairs = np.setdiff1d(np.flatnonzero(estimate.promising), draft.pairs(Role.VERDICT))
@@ -25,7 +25,10 @@ def prove(draft: Draft, estimate: Adaptive, rows: float, *, peaks: bool, late: b
         return
     for pair in pairs[np.argsort(-estimate.scores.magnitude[pairs], kind="stable")].tolist():
         if len(draft) < end and not estimate.confirmed[pair]:
-            _advance_trial(draft, estimate, pair) if d.noisy else _advance_case(draft, estimate, pair, late)
+            if d.noisy:
+                _advance_trial(draft, estimate, pair, room)
+            else:
+                _advance_case(draft, estimate, pair, late)
         if len(draft) < end and peaks and not d.blurred:
             _seek_peak(draft, estimate, pair)
         if len(draft) >= end:
@@ -119,7 +122,7 @@ def _echo(draft: Draft, d: Differences, quad: int) -> None:
     draft.quads(echo, d.evidence.sides(np.array([quad])), Role.VERDICT, parent=quad)
 
 
-def _can_finish(estimate: Adaptive, pair: int) -> bool:
+def _can_finish(estimate: Adaptive, pair: int, room: int) -> bool:
     """Whether a new trial is likely to pass on the runs that are left, and on half of the budget."""
     d, (fitted, which), witness = estimate.differences, _fit_of(estimate, pair), estimate.witnesses[pair]
     size = (
@@ -127,10 +130,10 @@ def _can_finish(estimate: Adaptive, pair: int) -> bool:
     )
     budget = estimate.study.limit / estimate.study.copies
     cost = 4 * verdicts.repeats_needed(d, size / (d.noise(WIDE) + 1e-300))
-    return bool(cost <= min(budget / 2, budget - len(d.values)) or not d.blurred)
+    return bool(cost <= min(budget / 2, room) or not d.blurred)
 
 
-def _advance_trial(draft: Draft, estimate: Adaptive, pair: int) -> None:
+def _advance_trial(draft: Draft, estimate: Adaptive, pair: int, room: int) -> None:
     d, cores = estimate.differences, draft.evidence.cores
     last = next(iter(verdicts.NoisyCase(d, pair).trials[-1:]), None)
     if last and last.waiting:
@@ -141,7 +144,7 @@ def _advance_trial(draft: Draft, estimate: Adaptive, pair: int) -> None:
     if last and last.promising:
         core, sides = d.core[last.quads[:1]], d.evidence.sides(last.quads[:1])
         repeats = len(last.quads) + np.arange(max(len(last.quads) // 3, _FIRST_REPEATS))
-    elif not _can_finish(estimate, pair):
+    elif not _can_finish(estimate, pair, room):
         return
     elif (parent := estimate.witnesses[pair]) >= 0 and (last or not _fit_of(estimate, pair)[0]):
         core = draft.cores(cores.base[d.core[[parent]]], cores.far[d.core[[parent]]], d.step[parent])

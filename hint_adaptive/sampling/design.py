@@ -96,7 +96,8 @@ def _witness_corners(estimate: Adaptive, part: Slice) -> Floats:
 def _at_jumps(draft: Draft, estimate: Adaptive, part: Slice) -> Floats:
     """Points that cut in three the stretch in which a jump may lie, where it is large, until a stencil can span it."""
     found, step = [part.points[:0]], estimate.step.size
-    for axis in np.flatnonzero(part.fit.process.gaps > step / 4) if part.ready else ():
+    wide = part.fit.process.gaps > step / 4 if part.ready else False
+    for axis in np.flatnonzero(wide & ~draft.space.discrete[part.axes]):
         process, draws = part.fit.process, draft.rng.random((_PROBES, len(part.axes)))
         sides = np.array([part.distributed(draws, draft.rng)] * 2)
         sides[..., axis] = process.kernel.breaks[axis] + np.array([[-1], [1]]) * process.gaps[axis] / 6

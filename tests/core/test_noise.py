@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import nulls, problems
+from hint_adaptive.study.records import Role
 from tests.core.tools import bump, confirmed, explore, holds, seen
 
 
@@ -12,6 +13,21 @@ def test_noise_confirms_nothing_however_often_it_is_polled_and_a_planted_pair_is
     budget = 300 if kind == "loose solver" else 1000 if kind == "heavy-tailed" else 800
     assert nulls.ever_confirmed(nulls.model(kind, 0), budget, 0) == set()
     assert nulls.ever_confirmed(nulls.model(kind, 0, planted=True), budget, 0) == {nulls.PLANTED}
+
+
+def test_a_small_budget_goes_to_the_fit_unless_a_verdict_is_within_reach():
+    def model(a, b, c, seed, size):
+        return (
+            size * a * b
+            + c
+            + np.random.default_rng([seed, *(int(1e9 * x) for x in (a, b, c))]).normal(0, 0.2)
+        )
+
+    faint, strong = (
+        explore(lambda a, b, c, seed, size=size: model(a, b, c, seed, size), "abc", 120) for size in (0.4, 4)
+    )
+    assert np.isin(faint.evidence.rows.role, (Role.PROBE, Role.VERDICT)).sum() <= 16 and not confirmed(faint)
+    assert confirmed(strong) == {"ab"}
 
 
 def test_noise_that_the_pilot_does_not_meet_confirms_nothing():

@@ -29,6 +29,8 @@ def test_scikit_optimize_dimensions():
     ]
     expected = {"k": K, "x1": Parameter(low=1, high=5, integer=True), "c": Parameter(choices=("x", "y"))}
     assert as_parameters(dimensions) == as_parameters(space.Space(dimensions)) == expected
+    weighted = space.Categorical(["x", "y"], prior=[0.75, 0.25], name="c")
+    assert as_parameters([*dimensions[:2], weighted])["c"].weights == (0.75, 0.25)
 
 
 @pytest.mark.parametrize(

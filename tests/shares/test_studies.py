@@ -26,6 +26,18 @@ def check(report, firsts, totals, within):
         assert entry.total_interval[0] <= total <= entry.total_interval[1]
 
 
+def test_few_runs_of_wavy_main_effects_give_wide_intervals_and_of_straight_ones_narrow():
+    def widths(curve, variance):
+        report = explore(lambda a, b, c, d: curve(a) + b * c + curve(d), dict.fromkeys("abcd", UNIT), 70)
+        index, found = variance / (2 * variance + 7 / 144), report.sensitivity()[::3]
+        assert all(
+            low - 0.002 <= index <= high + 0.002 for low, high in (each.total_interval for each in found)
+        )
+        return [np.ptp(each.total_interval) for each in found]
+
+    assert max(widths(lambda x: x, 1 / 12)) < 0.05 < min(widths(lambda x: np.sin(14 * np.pi * x), 1 / 2))
+
+
 @pytest.fixture(scope="module")
 def ishigami():
     def model(a, b, c, idle):
