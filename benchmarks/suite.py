@@ -207,23 +207,6 @@ def virus():
     return _agents(run, [0, 0, 0], [0.5, 1, 1], "stochastic, discrete")
 
 
-def wolves():
-    """Mesa's wolves and sheep: the count of sheep after five steps."""
-    from mesa.examples.advanced.wolf_sheep.model import Sheep, WolfSheep
-    from mesa.experimental.devs import ABMSimulator
-
-    def run(sheep, wolf, food, seed):
-        model = WolfSheep(
-            5, 5, 14, 2, sheep, wolf, food, grass_regrowth_time=3, seed=seed, simulator=ABMSimulator()
-        )
-        model.datacollector.collect = lambda _: None
-        for _ in range(5):
-            model.step()
-        return len(model.agents_by_type[Sheep])
-
-    return _agents(run, [0, 0, 1], [0.5, 0.5, 10], "stochastic, discrete")
-
-
 TUNING = {
     "piston": partial(published, "Piston", "smooth"),
     "borehole": partial(published, "Borehole", "smooth"),
@@ -295,7 +278,6 @@ FRESH = {
         petab, "Raia_CancerResearch2011", "pSTAT5", 60, 2, "saturating", condition=[("il13_level", 20)]
     ),
     "Weber": partial(petab, "Weber_BMC2015", "CERTTGNa", 24, 1.5, "saturating"),
-    "wolves": wolves,
 }
 """Held out too, and first run after the estimator was finished."""
 

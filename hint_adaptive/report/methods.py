@@ -96,8 +96,10 @@ def _estimates(_: BaseReport, document: Rankings) -> list[str]:
         source, unit = "Scores and maps were computed exactly.", _POOLED
     else:
         unit = _POOLED
-        source = "Scores and maps come from a fit of the output (a polynomial if one matched every run, and otherwise a "
-        source += "Gaussian process, averaged with small neural networks where those predicted left-out runs as well)"
+        source = (
+            "Scores and maps come from a fit of the output (a polynomial if one matched every run, and otherwise a "
+            "Gaussian process, averaged with small neural networks where those predicted left-out runs as well)"
+        )
         source += (
             ", corrected by directly evaluated differences, or from those alone for a pair with no adequate fit."
             if document.evaluations
