@@ -17,6 +17,10 @@ _EDGE = 0.04
 """Nearer to the end of a range, a steep rise passes for a break, and the bend serves it as well."""
 _LEAST_EXPLAINED, _CHANCE = 0.03, 3.5
 """A break is tried if it explains this share, and as much again as this many points."""
+_PRICE, _PRICE_PER_POINT = 22, 0.1
+"""In deviance. A break mends some of any misfit, and so gains more with more points."""
+_CONTRAST = 8
+"""On the tuning models, false jumps reached 5.5 times the left-out errors, and true ones at least 11."""
 DOUBTED = 0.1
 """The share of the points, the nearest to a jump, whose side is in question."""
 
@@ -26,6 +30,11 @@ class Break(NamedTuple):
     """The share of what the process leaves unexplained that it would explain as a main effect."""
     axis: int
     place: float
+
+
+def price(count: int, jumps: bool) -> float:
+    """Among so many points. A false jump does more harm than a false kink."""
+    return (_PRICE + _PRICE_PER_POINT * count) * (1 + jumps)
 
 
 def candidates(points: Floats, kernel: Kernel, rest: Floats, target: Floats) -> list[Break]:
@@ -99,3 +108,19 @@ def placed(
             else min(moved, kernel, key=lambda each: _deviance(each(points, points) + rest, target))
         )
     return kernel, widths
+
+
+def is_sharp(points: Floats, kernel: Kernel, rest: Floats, target: Floats, axis: int) -> bool:
+    """Whether a jump is far larger than the left-out errors, at the points nearest to it.
+
+    Two pieces also fit a narrow feature or a kink better than one does, but then they meet.
+    """
+    inverse = invert(factorise(kernel(points, points) + rest))[0]
+    dual = inverse @ target
+    near = np.argsort(np.abs(points[:, axis] - kernel.breaks[axis]))[
+        : 2 * _LEAST_SIDE + int(DOUBTED * len(dual))
+    ]
+    sides = np.array([points[near]] * 2)
+    sides[..., axis] = kernel.breaks[axis] + np.array([[-1e-9], [1e-9]])
+    size = np.abs((kernel(sides[1], points) - kernel(sides[0], points)) @ dual)
+    return bool(size.sum() > _CONTRAST * np.abs(dual / inverse.diagonal())[near].sum())

@@ -108,11 +108,11 @@ def _ratio(trials: list[_Trial], rival: _Trial, values: Floats) -> float:
     return float((own.sum() + 1e-12) / (other.sum() + 1e-12) * max(typical / 2, 1))
 
 
-def _detail(runs: Runs, process: Surrogate) -> _Trial:
+def _detail(runs: Runs, smooth: Surrogate, process: Surrogate) -> _Trial:
     """Detail is learnt from the very points that are then left out, and flatters itself up to fiftyfold. So it is
     learnt again without a fold. In a large fit, a few folds tell by how much the rest is flattered."""
     errors, tried = process.left_out, _folds(runs)[: max(_MOST_REFITTED // len(runs.points), 1)]
-    fair = [_GAIN * fitting.with_detail(runs, False, ~out)[0].left_out[out] for out in tried]
+    fair = [_GAIN * fitting.with_detail(smooth, runs, ~out)[0].left_out[out] for out in tried]
     flattery = max(np.abs(np.concatenate(fair)).sum() / (np.abs(errors[tried.any(axis=0)]).sum() + 1e-300), 1)
     errors *= flattery
     for out, own in zip(tried, fair, strict=True):
@@ -140,10 +140,12 @@ def _networks(runs: Runs, warp: Warp, rival: _Trial) -> list[_Trial]:
 def _kinds(runs: Runs, process: Surrogate) -> list[list[_Trial]]:
     """The trials of each kind of fit. The first is the better process."""
     (count, size), values = runs.points.shape, runs.means
-    smooth = fitting.plain(runs, False)[0] if len(process.centres) else process
+    smooth = (
+        fitting.plain(runs, False)[len(process.kernel.broken) > 0][0] if len(process.centres) else process
+    )
     processes = [_Trial(smooth, np.ones(count, bool), smooth.left_out)]
-    if smooth is not process:
-        processes.append(_detail(runs, process))
+    if len(process.centres):
+        processes.append(_detail(runs, smooth, process))
     processes.sort(key=lambda each: np.abs(each.errors).sum())
     kinds = [[each] for each in processes]
     if count >= 6 * size and np.abs(processes[0].errors).mean() > max(

@@ -96,7 +96,7 @@ class Fitted:
             boxes[:, rng.permutation(_BOXES)[: len(chosen)]] = _around(chosen, reach)
         # A break holds much of H in a slab one step thick, and where two cross, in far less.
         kernel = self.fit.process.kernel
-        if len(broken := np.flatnonzero((kernel.jumps != 0) | (kernel.folds != 0))):
+        if len(broken := kernel.broken):
             held = np.zeros((_BOXES // 2, len(kernel.breaks)), bool)
             for choice in broken[rng.integers(len(broken), size=(2, len(held)))]:
                 held[np.arange(len(held)), choice] = True

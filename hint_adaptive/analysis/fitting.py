@@ -28,7 +28,7 @@ def rung(limit: float, stride: int = 1) -> int:
 
 
 @lru_cache(maxsize=128)
-def _tune(runs: Runs, planning: bool) -> tuning.Tuned:
+def _tune(runs: Runs, planning: bool) -> list[tuning.Tuned]:
     (count, size), (most, trials) = runs.points.shape, _TUNING[planning]
     # The extremes stay, since they place the warp's bounds; then the most repeated points.
     luck = np.bincount(runs.point) + np.random.default_rng(0).random(count)
@@ -56,11 +56,14 @@ def _foresees(guide: Surrogate, runs: Runs) -> bool:
 
 
 @lru_cache(maxsize=2)
-def plain(runs: Runs, planning: bool) -> tuple[Surrogate, float]:
-    """The process alone, and its deviance. For `planning` it is tuned less often."""
+def plain(runs: Runs, planning: bool) -> list[tuple[Surrogate, float]]:
+    """The process without breaks and perhaps with them, and its deviance. For `planning` it is tuned less often."""
     earlier = runs.first(rung(len(runs.point), 2) or len(runs.point))
     stale = planning and np.ptp(earlier.means) > 0 and len(earlier.noises) == len(runs.noises)
-    tuned = _tune(earlier if stale else runs, planning)
+    return [_conditioned(tuned, runs) for tuned in _tune(earlier if stale else runs, planning)]
+
+
+def _conditioned(tuned: tuning.Tuned, runs: Runs) -> tuple[Surrogate, float]:
     points, (count, size) = runs.points, runs.points.shape
     trend = np.hstack(trends(points))
     priors, noises = tuned.variances[:2].repeat([3 * size, trend.shape[1] - 3 * size]), tuned.variances[2:]
@@ -94,9 +97,14 @@ def plain(runs: Runs, planning: bool) -> tuple[Surrogate, float]:
     return found, count * np.log(scale) + volume
 
 
-def with_detail(runs: Runs, planning: bool, learning: Bools) -> tuple[Surrogate, float]:
-    smooth = plain(runs, planning)[0]
+def with_detail(smooth: Surrogate, runs: Runs, learning: Bools) -> tuple[Surrogate, float]:
     return detailed(smooth, _guide(runs) or smooth, runs, learning)
+
+
+def _charged(fit: Surrogate, deviance: float) -> float:
+    """With the warp's Jacobian and the breaks' price, so that all fits compare."""
+    prices = sum(breaks.price(len(fit.points), bool(jump)) for jump in fit.kernel.jumps[fit.kernel.broken])
+    return float(deviance + 2 * np.log(fit.warp.slope(fit.warp(fit.values))).sum() + prices)
 
 
 @cached(LRUCache(_CACHE_BYTES, lambda fit: fit.root.nbytes + 1e6), lock=Lock())
@@ -104,8 +112,9 @@ def fit(runs: Runs, planning: bool) -> Surrogate:
     """The means must not all be equal."""
     if (guide := _guide(runs)) and _foresees(guide, runs):
         return guide
-    (smooth, deviance), (count, size) = plain(runs, planning), runs.points.shape
-    if count < size * (10 if size <= SMALL else 35) or smooth.exact:
-        return smooth
-    finer, lower = with_detail(runs, planning, np.ones(count, bool))
-    return finer if lower < deviance else smooth
+    found, (count, size) = plain(runs, planning), runs.points.shape
+    if count < size * (10 if size <= SMALL else 35) or found[-1][0].exact:
+        return found[-1][0]
+    # A break may only have been standing in for local detail.
+    finer = [with_detail(each, runs, np.ones(count, bool)) for each, _ in found]
+    return min([found[-1], *finer], key=lambda each: _charged(*each))[0]

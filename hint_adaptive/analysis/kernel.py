@@ -50,6 +50,11 @@ class Kernel(NamedTuple):
     jumps: Floats
     breaks: Floats
 
+    @property
+    def broken(self) -> Ints:
+        """The axes that have a break."""
+        return np.flatnonzero((self.jumps != 0) | (self.folds != 0))
+
     def places(self, points: Floats) -> Floats:
         """Where (..., axes) points lie for the kernel, in lengths.
 

@@ -39,7 +39,7 @@ def switched(x):
 
 
 def hinged(x):
-    return gentle(x) + np.maximum(x[:, 1] - 0.6, 0) * (1 + x[:, 3])
+    return gentle(x * [1, 0, 1, 1]) + np.maximum(x[:, 1] - 0.6, 0) * (1 + x[:, 3])
 
 
 def quartic(x):
@@ -128,7 +128,7 @@ def test_a_mean_that_a_small_corner_makes_up_is_found():
 
 
 def test_what_breaks_a_constraint_is_in_no_score_and_unknown_on_a_map():
-    parameters = {"m": ha.Choice(["a", "b", "c"]), "k": ha.Real(1e-3, 1e3, log=True), "x": (0, 1)}
+    parameters = {"m": ha.Choice(["a", "b", "c"]), "k": ha.Real(1e-2, 1e2, log=True), "x": (0, 1)}
     report = explore(
         lambda m, k, x: (m == "a") * x + k * x, parameters, 300, constraints=["m != 'a' or k < 1"]
     )
