@@ -18,6 +18,8 @@ from hint_adaptive.study.results import CELLS
 T = TypeVar("T")
 _WORK = (3e6, 4e7)
 """Terms times axes times cores that a mean may cost, in planning and in a report."""
+_SUMMED = 0.04
+"""The error of a sum, as if its cores were random, that asks for four times as many."""
 _PROBES = (32, 400)
 _BOXES = 128
 _MOVES = 4
@@ -140,13 +142,20 @@ class Fitted:
 
     @cached_property
     def quadrature(self) -> Quadrature:
-        cost = (len(self.fit.points) + len(self.fit.process.centres) + len(self.slice.pairs)) * len(
-            self.slice.axes
-        )
-        count = 2 ** int(
-            np.clip(np.log2(_WORK[not self.slice.planning] / cost / 2), 7, 12 - 4 * self.slice.planning)
-        )
-        return self._kept("quadrature", lambda: self.draw(count, np.random.default_rng(len(self.fit.points))))
+        return self._kept("quadrature", self._quadrature)
+
+    def _quadrature(self) -> Quadrature:
+        part, fit, rng = self.slice, self.fit, np.random.default_rng(len(self.fit.points))
+        cost = (len(fit.points) + len(fit.process.centres) + len(part.pairs)) * len(part.axes)
+        count = 2 ** int(np.clip(np.log2(_WORK[not part.planning] / cost / 2), 7, 12 - 4 * part.planning))
+        found = self.draw(count, rng)
+        if part.planning:
+            return found
+        # Under a heavy tail, the sum can err by more than a good fit does.
+        sizes = np.abs(found.derivative)
+        error = np.sqrt(found.weight**2 @ (sizes - found.weight @ sizes) ** 2).sum()
+        own = max(_SUMMED, 10 * np.abs(fit.misfit).mean() / fit.process.values.std())
+        return self.draw(4 * count, rng) if error > own * (found.weight @ sizes).sum() else found
 
     @cached_property
     def probes(self) -> Probes:

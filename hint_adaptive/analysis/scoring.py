@@ -109,7 +109,8 @@ class Scoring:
         expected = self._by_probe(folded(self._probes.derivative, _FOLDED * self._probes.doubt))
         if not self.fitted or not self.predicted.any():
             return expected
-        weight, share = self.samples.weight * self.predicted, self.doubt + self.doubt.mean() + _TINY
+        weight = self.samples.weight * self.predicted
+        share = self.doubt + self.fitted_size * self.doubt.sum() / (self.fitted_size.sum() + _TINY) + _TINY
         by_core = np.bincount(self.samples.core, weight * (self.residuals[0] - expected[self._which]))
         # Samples that fall short have more often missed a jump than caught the fit out, so they only add.
         # One core alone adds nothing here: it counts for its own pairs (James and Stein, 1961).

@@ -27,6 +27,7 @@ _BORROWED = 400
 _CLOSEST = 0.002
 _RUNS_PER_AXIS = 40
 """Of the budget, what each axis of each slice takes before separate slices beat one fit of the whole box."""
+_FEWEST_CORES = 7
 _LOST = 0.35
 _ALWAYS_REFIT = 40
 
@@ -132,7 +133,11 @@ class Slice(Subspace):
     @property
     def missing(self) -> int:
         """The points that it lacks for a first fit."""
-        return max(int(min(2 * len(self.axes) + 12, self.most) - self.works_at.sum()), 0)
+        size = len(self.axes)
+        points = min(size + 12 + min(size, 12), self.most) - self.works_at.sum()
+        # The corners of one core, however many, give each parameter only two values.
+        cores = np.unique(self.differences.evidence.rows.core[self.rows[np.isfinite(self.values)]])
+        return int(max(points, min(_FEWEST_CORES - len(cores), self.spare), 0))
 
     @cached_property
     def ready(self) -> bool:

@@ -30,19 +30,19 @@ def plan_round(draft: Draft, room: int, size: int, width: int) -> None:
                 _settled(evidence, name) for name in evidence.outputs
             ):
                 return
-            _refine(draft, estimates, room, pacing.round_size(estimates[0], room, size, least))
+            _refine(draft, estimates, room, pacing.round_size(estimates[0], room, size, least), width)
         elif (estimate := (searching or estimates)[0]).suspected.mean() < 0.5:
             screening.scout(draft, estimate, (least if searching else width) - len(draft))
         elif width > len(draft):
-            _refine(draft, [estimate], room, width)
+            _refine(draft, [estimate], room, width, width)
     if width > len(draft) and (not len(draft) or not evidence.outputs):
         draft.points(draft.space.sample(width - len(draft), draft.rng), Role.FILL)
 
 
-def _refine(draft: Draft, estimates: list[Adaptive], room: int, size: int) -> None:
-    """For the first of the estimates, whose turn it is."""
+def _refine(draft: Draft, estimates: list[Adaptive], room: int, size: int, width: int) -> None:
+    """For the first of the estimates, whose turn it is. A climb goes alone, unless more runs are wanted at once."""
     evidence, estimate = draft.evidence, estimates[0]
-    if not pacing.ending(evidence, room) and climbing.climb(draft, estimate):
+    if not pacing.ending(evidence, room) and climbing.climb(draft, estimate) and len(draft) >= width:
         return
     allowance = pacing.proof_allowance(estimate, room, size)
     for each in estimates[1:]:

@@ -35,7 +35,7 @@ def can_grow(part: Slice, room: int) -> bool:
     """False once it is full or mostly fails, or if the budget cannot pay for a fit."""
     failing = len(part.points) > 24 and part.failed.mean() > 0.8
     full = len(part.points) >= part.most and not part.differences.averaged
-    return not full and not failing and 2 * part.missing < room
+    return not full and not failing and part.missing * (1 if part.mask.all() else 2) < room
 
 
 def add_points(draft: Draft, part: Slice, points: Floats, role: Role, block: int = _BLOCK) -> None:

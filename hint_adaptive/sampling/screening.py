@@ -40,7 +40,7 @@ def screen(draft: Draft, core: Ints) -> None:
     """Tests every pair exactly once at one core."""
     space, study = draft.space, draft.evidence.study
     # A budget that just pays for a full stencil has nothing to spend ahead of it.
-    if 0 <= study.limit // study.copies - space.stencil_size < 8:
+    if 0 <= study.limit // study.copies - space.stencil_size < 3:
         draft.stencils(core, np.arange(len(space.pairs)), Role.SCREEN)
         return
     halvings = list(_halvings(draft.rng.permutation(space.size)))

@@ -84,6 +84,15 @@ def test_local_detail_does_not_flatter_itself():
     assert own < np.abs(fit.process.mean(x) - front(x)).mean() / 2 and fair > true / 2
 
 
+def test_the_corners_of_one_core_get_no_fit_and_a_few_more_runs_do():
+    def model(**x):
+        return np.exp(3 * sum(x.values()) / 6)
+
+    alone, spread = (explore(model, "abcdefghi", budget).analysis().estimate for budget in (46, 52))
+    assert np.isinf(alone.scores.high).all() and not any(part.ready for part in alone.slices)
+    assert spread.slices[0].ready
+
+
 def test_the_scores_of_an_output_with_two_switches():
     report = explore(lambda a, b, c: np.exp(c) * (a < 0.6) * (b < 0.7), "abc", 100, vectorized=True)
     # The differences at a switch add up to the output's jump there, whatever the step.
