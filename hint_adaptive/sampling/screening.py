@@ -39,8 +39,9 @@ def _halvings(axes: Ints) -> Iterator[tuple[Ints, Ints]]:
 def screen(draft: Draft, core: Ints) -> None:
     """Tests every pair exactly once at one core."""
     space, study = draft.space, draft.evidence.study
-    # A budget that just pays for a full stencil has nothing to spend ahead of it.
-    if 0 <= study.limit // study.copies - space.stencil_size < 3:
+    budget = study.limit // study.copies
+    # A budget that just pays for a full stencil has nothing to spend ahead of it, unless a fit is within reach.
+    if 0 <= budget - space.stencil_size < (8 if budget < 2 * space.size + 20 else 3):
         draft.stencils(core, np.arange(len(space.pairs)), Role.SCREEN)
         return
     halvings = list(_halvings(draft.rng.permutation(space.size)))

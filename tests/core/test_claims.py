@@ -43,6 +43,7 @@ def test_an_interval_stays_open_until_stencils_have_met_a_jump(size, function):
     assert covered(report, true)[: np.count_nonzero(true > 1e-6)].all()
 
 
+@pytest.mark.slow
 def test_a_pair_whose_derivative_is_never_negative_is_not_mixed():
     def model(a, b, c):
         return 5 * np.maximum(0, a - 12) * np.maximum(0, b - 0.5) * (c > 300)

@@ -81,6 +81,7 @@ def test_the_step_widens_for_a_coarse_output_and_the_report_says_why():
     assert explore(lambda a, b, c: a * b + c, "abc", 200).document().step == 0.01
 
 
+@pytest.mark.slow
 def test_noise_does_not_inflate_the_scores():
     rng = np.random.default_rng(1)
 

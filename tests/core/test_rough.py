@@ -19,6 +19,7 @@ def leader(report):
     return "".join(report.evidence.space.pair_names(report.analysis().order("global")[0]))
 
 
+@pytest.mark.slow
 def test_a_jump_on_a_smooth_background_is_noticed_and_ranked():
     report = explore(cliff, NAMES, 600, vectorized=True)
     assert report.analysis().estimate.step.size == 0.1 and leader(report) == "ab"

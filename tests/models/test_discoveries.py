@@ -10,6 +10,7 @@ def explored(name, **settings):
     return api.run(read.study.changed(**settings), read.backend, 0, None, progress=False)[0]
 
 
+@pytest.mark.slow
 def test_the_dendrites_leading_pairs_are_found_and_its_inputs_interact_where_inhibition_is_weak():
     report = explored("bap", budget=1500, step=0.1)
     # The paper's third pair is too weak to be placed surely at this budget.

@@ -162,6 +162,7 @@ def test_a_reader_signs_in_by_hand_and_can_save_but_not_steer(server, finished, 
     assert download.value.path().read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_another_study_under_the_same_name_replaces_every_view(server, page):
     server.attach("other", "def f(**x): return x['c'] * x['d']")
     server.client.create("reused", "model", PARAMETERS, budget=150)
