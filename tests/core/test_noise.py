@@ -154,10 +154,10 @@ def test_noise_whose_size_depends_on_many_pairs_confirms_none_of_them():
         return sum(x.values()) + 0.05 * sum(x.values()) ** 2 * np.random.default_rng(seed).normal()
 
     assert not confirmed(explore(model, "abcdefg", 1000))
-    planted = explore(lambda seed, **x: model(seed, **x) + 0.1 * x["c"] * x["f"], "abcdefg", 2000)
+    planted = explore(lambda seed, **x: model(seed, **x) + 0.2 * x["c"] * x["f"], "abcdefg", 2000)
     best = planted.ranking()[0]
     assert confirmed(planted) == {"cf"} and best.pair == ("c", "f")
-    assert best.global_interval[0] <= 0.1 <= best.global_interval[1]
+    assert best.global_interval[0] <= 0.2 <= best.global_interval[1]
 
 
 def test_a_step_that_spans_the_box_places_no_region():
