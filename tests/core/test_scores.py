@@ -53,6 +53,7 @@ def test_an_entry_tells_how_strongly_which_way_and_at_what_stencil():
 
 
 @pytest.mark.parametrize("budget", [600, 20_000])
+@pytest.mark.slow
 def test_refinement_does_not_move_the_global_scores(budget):
     def model(a, b, c, d):
         return bump(a - 0.3, b - 0.6) + 2 * c * d
@@ -85,6 +86,7 @@ def _density_near(report, threshold, function):
 
 
 @pytest.mark.parametrize("budget", [500, 6000])
+@pytest.mark.slow
 def test_evaluations_gather_where_activation_nears_the_threshold(budget):
     problem = problems.Problem(2, lambda x: bump(*(x - 0.45).T, sharpness=8), None)
     low, high = (problem.explore(budget, 0, threshold=threshold) for threshold in (1.5, 4))

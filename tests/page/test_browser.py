@@ -75,6 +75,7 @@ def test_the_link_signs_in_and_the_ranking_changes_without_a_reload(server, page
     assert page.evaluate("window.sameLoad")
 
 
+@pytest.mark.slow
 def test_pausing_then_dragging_a_box_moves_the_sampling(server, page):
     server.attach("slow", MODEL.replace("    return", "    __import__('time').sleep(0.004)\n    return"))
     server.client.create("steered", "slow", PARAMETERS, budget=None)

@@ -95,6 +95,7 @@ def allow(page, status):
     page.errors[:] = [error for error in page.errors if f"status of {status}" not in error]
 
 
+@pytest.mark.slow
 def test_a_newcomer_gets_from_an_empty_service_to_a_ranking(server, home):
     paste_fail_and_mend(home, server)
     link = clone_compare_and_share(home, server)

@@ -47,6 +47,7 @@ def readouts(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_crashing_and_hanging_readouts_and_plugins_leave_the_service_whole(tmp_path, readouts):
     example, site = Path(__file__).parents[2] / "examples/plugin", tmp_path / "site"
     (info := site / "plugin-1.dist-info").mkdir(parents=True)
